@@ -64,10 +64,10 @@ fn create_proposes_the_nodes_that_are_nobody_elses_and_approves_none() {
     let _forgotten = Undo::by(|| drop(fs::remove_file(&west)));
     let both = env::join_paths([Cluster::Hub.kubeconfig(), west.clone()]).unwrap();
     let mut plugin = Command::new("kubectl-fairlead");
-    let arguments = ["tenant", "create", &name, "--tenant-context=west", "--chart=agent"];
+    let arguments = ["tenant", "create", &name, "--transport=NodePort", "--tenant-context=west", "--chart=agent"];
     let created = Run::of(plugin.args(arguments).env("KUBECONFIG", both));
     assert_run(&created, 0, &[r#"{"spec":{"backendCIDRs":["203.0.113.200/32"]}}"#, &management, &foreign]);
-    assert_eq!(tenants.get(&name).unwrap()["spec"], json!({}));
+    assert_eq!(tenants.get(&name).unwrap()["spec"], json!({ "transport": "NodePort" }));
 }
 
 #[test]
