@@ -40,7 +40,7 @@ pub(crate) struct Kind {
 
 impl Api {
     pub fn of(cluster: Cluster) -> &'static Self {
-        static APIS: [OnceLock<Api>; 3] = [const { OnceLock::new() }; 3];
+        static APIS: [OnceLock<Api>; 4] = [const { OnceLock::new() }; 4];
         APIS[cluster as usize].get_or_init(|| {
             guard::permit(plan::address(&format!("{cluster}-api"), Family::V4));
             let client = finish(async move {

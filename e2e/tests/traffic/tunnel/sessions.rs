@@ -100,12 +100,13 @@ fn a_cookie_or_a_header_keeps_a_session_on_its_pod_and_reveals_no_address() {
     }
 }
 
-/// Envoy writes a session in base64.
+/// A session ends with a dot and its endpoint, in base64.
 fn assert_opaque(session: &str, pod: &Value) {
-    let value = session.split('"').nth(1).unwrap_or(session);
+    let value = session.rsplit('.').next().unwrap();
     let decoded: ByteString = serde_json::from_value(json!(value)).unwrap_or_else(|error| panic!("{session}: {error}"));
     let decoded = String::from_utf8_lossy(&decoded.0);
     for address in status::items(&pod["status"]["podIPs"]) {
-        assert!(!decoded.contains(text(&address["ip"])), "the session is {decoded}");
+        let address = text(&address["ip"]);
+        assert!(!session.contains(address) && !decoded.contains(address), "{session} names {decoded}");
     }
 }
