@@ -54,6 +54,8 @@ pub(crate) enum Traffic {
     Servers,
     /// The sessions of a UDP port.
     Udp,
+    /// The sessions of a UDP port that travel as streams, which Envoy limits as requests.
+    UdpStreams,
     /// The connections to a destination.
     Destination {
         endpoints: u32,

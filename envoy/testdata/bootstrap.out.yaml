@@ -181,6 +181,69 @@ static_resources:
           typed_config:
             "@type": >-
               type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 1s
+    dns_failure_refresh_rate:
+      base_interval: 0.5s
+      max_interval: 2s
+    dns_lookup_family: V4_PREFERRED
+    load_assignment:
+      cluster_name: relay
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: fairlead-relay.fairlead-system.svc
+                port_value: 8445
+    name: relay
+    transport_socket:
+      name: envoy.transport_sockets.tls
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+        common_tls_context:
+          alpn_protocols:
+          - h2
+          combined_validation_context:
+            default_validation_context:
+              match_typed_subject_alt_names:
+              - matcher:
+                  exact: relay.fairlead.internal
+                san_type: DNS
+            validation_context_sds_secret_config:
+              name: authority.json
+              sds_config:
+                path_config_source:
+                  path: /etc/fairlead/authority.json
+                resource_api_version: V3
+          tls_certificate_sds_secret_configs:
+          - name: identity.json
+            sds_config:
+              path_config_source:
+                path: /etc/fairlead/identity.json
+              resource_api_version: V3
+          tls_params:
+            tls_maximum_protocol_version: TLSv1_3
+            tls_minimum_protocol_version: TLSv1_3
+        sni: relay.fairlead.internal
+    type: STRICT_DNS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          http2_protocol_options:
+            allow_connect: true
+            connection_keepalive:
+              interval: 3s
+              timeout: 5s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 1024
   - alt_stat_name: budget
     circuit_breakers:
       thresholds:
@@ -279,6 +342,8 @@ stats_config:
             cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)
       - safe_regex:
           regex: cluster\..*/(TCP|UDP)\.upstream_cx_none_healthy
+      - safe_regex:
+          regex: cluster\..*/UDP\.upstream_rq_(active|pending)_overflow
       - safe_regex:
           regex: cluster\..*/gate\.upstream_cx_(active|overflow)
       - safe_regex:

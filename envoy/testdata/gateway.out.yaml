@@ -11,6 +11,7 @@
   - x-fairlead-client
   - x-fairlead-connection
   - x-fairlead-sign-in
+  - x-fairlead-session
   - x-envoy-external-address
   virtual_hosts:
   - domains:
@@ -48,6 +49,10 @@
         routed_path:
           "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
         sent_path:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        session:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        session_endpoint:
           "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
     - direct_response:
         status: 500
@@ -272,7 +277,7 @@
                 key_matcher:
                   safe_regex:
                     regex: >-
-                      forwarded|x[-_]envoy[-_]\C*|x_real[-_]ip|x-real_ip|(?:x_forwarded[-_]|x-forwarded_)\C*|x-real-ip|x-forwarded-\C*|x-fairlead-listener|x-fairlead-sent-path|x-fairlead-host|x-fairlead-size|x-fairlead-path|x-fairlead-segments|x-fairlead-client|x-fairlead-connection|x-fairlead-sign-in
+                      forwarded|x[-_]envoy[-_]\C*|x_real[-_]ip|x-real_ip|(?:x_forwarded[-_]|x-forwarded_)\C*|x-real-ip|x-forwarded-\C*|x-fairlead-listener|x-fairlead-sent-path|x-fairlead-host|x-fairlead-size|x-fairlead-path|x-fairlead-segments|x-fairlead-client|x-fairlead-connection|x-fairlead-sign-in|x-fairlead-session
             - append:
                 header:
                   key: x-fairlead-size
@@ -418,6 +423,96 @@
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
         - disabled: true
+          name: session
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            clear_route_cache: false
+            default_source_code:
+              inline_string: |-
+                local ENDPOINT, FLAGS = "x-fairlead-session", "x-fairlead-session-flags"
+                local SCOPE_DIGITS = 8
+                local MOST = 8
+                local BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+                local function settings(stream)
+                local list = stream:filterContext():get("session")
+                if list then return list[1], list[2], tonumber(list[3]), list[4] end
+                end
+                local function now(stream)
+                return math.floor(stream:timestamp(EnvoyTimestampResolution.MILLISECOND) / 1000)
+                end
+                local function sessions(text)
+                return text:gmatch("%f[%x](%x+)%.(%d+)%.([%w+/=]+)")
+                end
+                local function decoded(text)
+                local bytes, bits, count = {}, 0, 0
+                for digit in text:gmatch("[^=]") do
+                bits, count = bits % 256 * 64 + BASE64:find(digit, 1, true) - 1, count + 6
+                if count >= 8 then
+                count = count - 8
+                bytes[#bytes + 1] = string.char(math.floor(bits / 2 ^ count) % 256)
+                end
+                end
+                return table.concat(bytes)
+                end
+                local function sent(headers, name, is_cookie)
+                if not is_cookie then return headers:get(name) or "" end
+                local values = {}
+                for pair in (headers:get("cookie") or ""):gmatch("[^;]+") do
+                local other, value = pair:match("^%s*([^=]*)=(.*)")
+                if other == name then values[#values + 1] = value end
+                end
+                return table.concat(values, "~")
+                end
+                function envoy_on_request(request)
+                local key, name, _, attributes = settings(request)
+                if not key then return end
+                local headers, time = request:headers(), now(request)
+                local text = sent(headers, name, attributes ~= ""):sub(1, 4096)
+                local state = request:streamInfo():dynamicMetadata()
+                state:set("fairlead.session", "sent", text)
+                state:set("fairlead.session", "secure", headers:get("x-forwarded-proto") == "https")
+                for other, expiry, endpoint in sessions(text) do
+                if other == key then
+                local has_expired = expiry ~= "0" and tonumber(expiry) < time
+                headers:replace(ENDPOINT, has_expired and "expired" or endpoint)
+                if has_expired then request:clearRouteCache() end
+                return
+                end
+                end
+                end
+                function envoy_on_response(response)
+                local headers = response:headers()
+                local endpoint, flags = headers:get(ENDPOINT), headers:get(FLAGS)
+                headers:remove(ENDPOINT)
+                headers:remove(FLAGS)
+                local has_no_pod = flags and flags:find("UH")
+                if not (endpoint and endpoint:find("^[%w+/=]+$")) then endpoint = nil end
+                if endpoint and decoded(endpoint):find("^envoy://[^/]+/export/") then endpoint = nil end
+                if not endpoint and not has_no_pod then return end
+                local key, name, lifetime, attributes = settings(response)
+                if not key then return end
+                local state, time = response:streamInfo():dynamicMetadata():get("fairlead.session") or {}, now(response)
+                local kept, seen = {}, { [key:sub(1, SCOPE_DIGITS)] = true }
+                if endpoint then kept[1] = string.format("%s.%d.%s", key, lifetime > 0 and time + lifetime or 0, endpoint) end
+                for other, expiry, rest in sessions(state.sent or "") do
+                local scope = other:sub(1, SCOPE_DIGITS)
+                if not seen[scope] and #kept < MOST and (expiry == "0" or tonumber(expiry) >= time) then
+                seen[scope], kept[#kept + 1] = true, other .. "." .. expiry .. "." .. rest
+                end
+                end
+                local value = #kept > 0 and table.concat(kept, "~") or "none"
+                if attributes == "" then
+                headers:replace(name, value)
+                else
+                headers:add("set-cookie", name .. "=" .. value .. attributes .. (state.secure and "; Secure" or ""))
+                end
+                end
+        - disabled: true
+          name: session_endpoint
+          typed_config:
+            "@type": >-
+              type.googleapis.com/envoy.extensions.filters.http.stateful_session.v3.StatefulSession
+        - disabled: true
           name: later
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
@@ -528,30 +623,39 @@
                                     local function recall(key)
                                     return newer[key] or (older[key] and remember(key, older[key]))
                                     end
+                                    local ENDPOINT = "x-fairlead-node"
                                     local function session(stream)
                                     return stream:streamInfo():filterState():get("fairlead.session")
                                     end
                                     function envoy_on_request(request)
-                                    local node = recall(session(request))
-                                    if node then request:setUpstreamOverrideHost(node, false) end
+                                    local endpoint = recall(session(request))
+                                    if endpoint then request:headers():replace(ENDPOINT, endpoint) else request:headers():remove(ENDPOINT) end
                                     end
                                     function envoy_on_response(response)
                                     local headers = response:headers()
-                                    local node = headers:get("x-fairlead-node")
-                                    headers:remove("x-fairlead-node")
-                                    if node and node:find("^[%d%[]") then remember(session(response), node) end
+                                    local endpoint = headers:get(ENDPOINT)
+                                    headers:remove(ENDPOINT)
+                                    if endpoint then remember(session(response), endpoint) end
                                     end
-                            - name: node
+                            - name: endpoint
+                              typed_config:
+                                "@type": >-
+                                  type.googleapis.com/envoy.extensions.filters.http.stateful_session.v3.StatefulSession
+                                session_state:
+                                  name: envoy.http.stateful_session.header
+                                  typed_config:
+                                    "@type": >-
+                                      type.googleapis.com/envoy.extensions.http.stateful_session.header.v3.HeaderBasedSessionState
+                                    name: x-fairlead-node
+                            - name: private
                               typed_config:
                                 "@type": >-
                                   type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
                                 mutations:
+                                  request_mutations:
+                                  - remove: x-fairlead-node
                                   response_mutations:
-                                  - append:
-                                      append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                                      header:
-                                        key: x-fairlead-node
-                                        value: "%UPSTREAM_REMOTE_ADDRESS%"
+                                  - remove: x-fairlead-node
         - disabled: true
           name: sent_path
           typed_config:

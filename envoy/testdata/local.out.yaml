@@ -379,3 +379,40 @@
         tlv_type: 224
   name: west/gate
   per_connection_buffer_limit_bytes: 131072
+- "@type": type.googleapis.com/envoy.config.listener.v3.Listener
+  filter_chains:
+  - filters:
+    - name: envoy.filters.network.set_filter_state
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+        on_new_connection:
+        - factory_key: envoy.hashable_string
+          format_string:
+            text_format_source:
+              inline_string: west
+          object_key: fairlead.tenant
+          shared_with_upstream: ONCE
+    - name: envoy.filters.network.tcp_proxy
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+        backoff_options:
+          base_interval: 0.100s
+          max_interval: 0.100s
+        cluster: relay
+        idle_timeout: 0s
+        max_connect_attempts: 8
+        stat_prefix: tunnel
+        tunneling_config:
+          headers_to_add:
+          - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+            header:
+              key: fairlead-tenant
+              value: west
+          - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+            header:
+              key: fairlead-mode
+              value: "%DYNAMIC_METADATA(fairlead.mode:value)%"
+          hostname: "%DYNAMIC_METADATA(fairlead.target:value)%"
+  internal_listener: {}
+  name: west/tunnel/bytes
+  per_connection_buffer_limit_bytes: 131072

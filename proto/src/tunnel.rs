@@ -36,6 +36,8 @@ pub mod headers {
 pub enum Mode {
     /// The relay passes the bytes on. Envoy opens TLS to the pod, which shows it whether the pod accepted.
     Raw,
+    /// The relay passes the bytes on. Envoy cannot tell whether the pod accepted, so the connector tries others.
+    Unconfirmed,
     /// The relay answers a TLS handshake once the pod has accepted, and passes on what that session carries.
     Confirm,
     /// Like [`Confirm`](Self::Confirm), after a PROXY header for the pod.
@@ -49,18 +51,34 @@ pub enum Mode {
 }
 
 impl Mode {
-    const ALL: [Self; 6] =
-        [Self::Raw, Self::Confirm, Self::ConfirmProxied, Self::CheckTcp, Self::CheckUdp, Self::CheckHttp];
+    const ALL: [Self; 7] = [
+        Self::Raw,
+        Self::Unconfirmed,
+        Self::Confirm,
+        Self::ConfirmProxied,
+        Self::CheckTcp,
+        Self::CheckUdp,
+        Self::CheckHttp,
+    ];
 
     /// The mode as the header [`MODE`](headers::MODE) has it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Raw => "raw",
+            Self::Unconfirmed => "unconfirmed",
             Self::Confirm => "confirm",
             Self::ConfirmProxied => "confirm-proxied",
             Self::CheckTcp => "check-tcp",
             Self::CheckUdp => "check-udp",
             Self::CheckHttp => "check-http",
+        }
+    }
+
+    /// Whether the request is a health check, and not a stream.
+    pub fn is_check(self) -> bool {
+        match self {
+            Self::Raw | Self::Unconfirmed | Self::Confirm | Self::ConfirmProxied => false,
+            Self::CheckTcp | Self::CheckUdp | Self::CheckHttp => true,
         }
     }
 

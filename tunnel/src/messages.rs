@@ -30,6 +30,9 @@ pub struct Open {
     /// Whether a relay has passed the request on, so that no other may.
     #[prost(bool, tag = "8")]
     pub forwarded: bool,
+    /// Whether another pod will do if the named one does not accept, since the caller cannot try again.
+    #[prost(bool, tag = "15")]
+    pub falls_back: bool,
 }
 
 impl Open {
@@ -43,7 +46,7 @@ impl Open {
             udp: protocol == Protocol::Udp,
             pod: target.pod.map(|PodId(id)| id),
             importer: if user == target.tenant { String::new() } else { user.to_owned() },
-            forwarded: false,
+            ..Self::default()
         }
     }
 

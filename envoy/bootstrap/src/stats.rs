@@ -9,6 +9,7 @@ pub fn config() -> Value {
         r"cluster\..*/(TCP|UDP)\.membership_(healthy|total)",
         r"cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)",
         r"cluster\..*/(TCP|UDP)\.upstream_cx_none_healthy",
+        r"cluster\..*/UDP\.upstream_rq_(active|pending)_overflow",
         r"cluster\..*/gate\.upstream_cx_(active|overflow)",
         r"cluster\.(.*/(TCP|UDP|gate|budget)|budget)\.circuit_breakers\.default\.remaining_cx",
         r"cluster\.[^/]*/Backend/.*/TCP\.upstream_cx_pool_overflow",

@@ -131,7 +131,7 @@ impl Account {
                     layer.limit_listener(name, limit);
                     layer.limit_cluster(name, limit);
                 }
-                Traffic::Destination { .. } | Traffic::Gateable | Traffic::Udp => {}
+                Traffic::Destination { .. } | Traffic::Gateable | Traffic::Udp | Traffic::UdpStreams => {}
             }
         }
         if self.carrying(|traffic| traffic == Traffic::Servers).any(|(_, limited)| limited.stated == 0) {
@@ -145,7 +145,12 @@ impl Account {
             part.size = part.size.min(UDP_SESSIONS.into());
         }
         self.sessions.grant(&parts, ceiling(share, &parts));
-        limits(&self.sessions, &parts).for_each(|(name, limit)| layer.limit_cluster(name, limit));
+        for (name, limit) in limits(&self.sessions, &parts) {
+            match self.limited[name].0.traffic {
+                Traffic::UdpStreams => layer.limit_requests(name, limit),
+                _ => layer.limit_cluster(name, limit),
+            }
+        }
     }
 
     /// Envoy lets each pool have one connection whatever the limit, so a destination's part has those on top.
@@ -206,7 +211,7 @@ impl Account {
 }
 
 fn is_udp(traffic: Traffic) -> bool {
-    traffic == Traffic::Udp
+    matches!(traffic, Traffic::Udp | Traffic::UdpStreams)
 }
 
 fn is_destination(traffic: Traffic) -> bool {

@@ -36,6 +36,10 @@ impl Layer {
         self.set(format!("circuit_breakers.{cluster}.default.max_connections"), limit);
     }
 
+    pub fn limit_requests(&mut self, cluster: &str, limit: u64) {
+        self.set(format!("circuit_breakers.{cluster}.default.max_requests"), limit);
+    }
+
     pub fn lift_cluster(&mut self, cluster: &str) {
         self.limit_cluster(cluster, u32::MAX.into());
     }

@@ -18,6 +18,8 @@ pub struct ClusterInput<'a> {
     pub backends: &'a [Backend],
     /// Whether a connection [picks its backend](super::split) before its endpoint.
     pub splits: bool,
+    /// Whether the cluster is a TCP port's, and has only one backend.
+    pub is_sole_tcp_backend: bool,
     /// Whether some route keeps a session on one endpoint.
     pub is_persistent: bool,
 }
@@ -33,13 +35,24 @@ impl<'a> ClusterInput<'a> {
     /// The pool of some TCP backends.
     pub fn new(tenant: Tenant<'a>, name: Name, backends: &'a [Backend], upstream: Option<&'a Upstream>) -> Self {
         let algorithm = upstream.map_or(Algorithm::RoundRobin, Upstream::algorithm);
-        Self { tenant, name, udp: false, upstream, algorithm, backends, splits: false, is_persistent: false }
+        Self {
+            tenant,
+            name,
+            udp: false,
+            upstream,
+            algorithm,
+            backends,
+            splits: false,
+            is_sole_tcp_backend: false,
+            is_persistent: false,
+        }
     }
 
     pub(super) fn of_listener(context: &ListenerContext<'a>, backends: &'a [Backend]) -> Self {
         let mut input =
             Self::new(context.balancer.tenant, context.name.clone(), backends, context.listener.upstream.as_ref());
         input.udp = context.is_udp();
+        input.is_sole_tcp_backend = !input.udp && backends.len() == 1;
         if input.has_streams() {
             input.name = datagrams::cluster_name(&context.name);
         }

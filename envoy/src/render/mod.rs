@@ -110,8 +110,8 @@ pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -
         resources.extend(tunnel::resources(&input));
         if context.is_udp() {
             let listener = Resource::new(Kind::Listener, name, &udp::listener(&context, &input));
-            resources
-                .push(listener.demanding(Demand { cluster: Some(input.name.clone()), ..context.demand(Traffic::Udp) }));
+            let demand = context.demand(if input.has_streams() { Traffic::UdpStreams } else { Traffic::Udp });
+            resources.push(listener.demanding(Demand { cluster: Some(input.name.clone()), ..demand }));
         } else {
             let hops = u8::from(public_address::is_needed(&context)) + u8::from(input.has_hop());
             let traffic = if gate::suits(&context, &input) { Traffic::Gateable } else { Traffic::Tcp { hops } };

@@ -40,6 +40,7 @@ fn limited(name: &str, traffic: Traffic, stated: u32) -> Resource {
     let demand = Demand {
         addresses: if has_pools { 0 } else { 2 },
         endpoints: EndpointDemand { backends: 1, per_backend: 2, checked: traffic == Traffic::Udp, has_pools },
+        cluster: None,
         limited: Some(Limited { traffic, stated, counted: StatsName::named(name) }),
     };
     Resource::new(Kind::Listener, &name.into(), &()).demanding(demand)
@@ -83,7 +84,7 @@ fn the_limits_fit_the_descriptors_and_do_not_depend_on_the_order_of_changes() {
         let keys = keys(&served);
         let outright =
             groups.values().flatten().filter_map(|resource| match resource.demand()?.limited.as_ref()?.traffic {
-                Traffic::Udp | Traffic::Destination { .. } => {
+                Traffic::Udp | Traffic::UdpStreams | Traffic::Destination { .. } => {
                     Some(keys[&format!("circuit_breakers.{}.default.max_connections", resource.name())])
                 }
                 _ => None,

@@ -1,24 +1,43 @@
 //! Envoy accepts whatever passes validation.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use envoy_types::pb::envoy::config::core::v3::address::Address;
+use envoy_types::pb::envoy::config::endpoint::v3::ClusterLoadAssignment;
+use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
+use envoy_types::pb::envoy::config::listener::v3::Listener as EnvoyListener;
+use envoy_types::pb::envoy::config::listener::v3::listener_filter::ConfigType;
+use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::UdpProxyConfig;
+use fairlead_envoy::{Kind, Resource};
 use fairlead_proto::{
-    Backend, Family, HealthCheck, Listener, NodeAddress, NodePort, Placement, Protocol, SourceRanges, Upstream,
-    backend, limits,
+    Backend, ExportRef, Family, HealthCheck, Listener, NodeAddress, NodePort, Placement, Protocol, SourceRanges,
+    Tunnel, Upstream, backend, limits,
 };
+use prost::Message;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
 use super::rig::model::{Model, node, node_ip};
+use super::rig::tunnel::Service;
 use super::rig::{Rig, peers};
 use super::seeded;
 
 const LISTENERS: usize = 4;
+const SERVICES: [&str; 3] = ["none", "few", "many"];
 
 /// Envoy binds and checks ports, so it is given only ports that we hold.
 struct Ports {
     listeners: [u16; LISTENERS],
     nodes: [u16; limits::BACKENDS],
+    service: Service,
+}
+
+impl Ports {
+    fn new() -> Self {
+        let (listeners, nodes) = ([(); _].map(|()| peers::port()), [(); _].map(|()| peers::port()));
+        Self { listeners, nodes, service: Service::new("", []) }
+    }
 }
 
 pub fn pick<T: Clone>(rng: &mut StdRng, choices: &[T]) -> T {
@@ -48,6 +67,7 @@ pub fn cidr(rng: &mut StdRng) -> String {
 fn backends(rng: &mut StdRng, ports: &Ports) -> Vec<Backend> {
     let mut priority = 0;
     let count = pick(rng, &[0, 1, 1, 2, 3, limits::BACKENDS]);
+    let tunnel_odds = pick(rng, &[1, 2, 4, 1_000]);
     let one = |port: &u16| {
         let placed = (0..rng.random_range(0..8)).map(|n| (format!("node-{n}"), extreme(rng, 1, limits::NODE_WEIGHT)));
         let nodes = placed.collect();
@@ -59,8 +79,19 @@ fn backends(rng: &mut StdRng, ports: &Ports) -> Vec<Backend> {
             health_check_port: pick(rng, &[0, 0, ports.nodes[0].into()]),
         };
         let weight = extreme(rng, 1, limits::BACKEND_WEIGHT);
-        let backend =
-            Backend { weight, priority, target: rng.random_bool(0.9).then_some(backend::Target::NodePort(target)) };
+        let pods = Tunnel { namespace: "shop".into(), service: pick(rng, &SERVICES).into(), port: (*port).into() };
+        let export = ExportRef {
+            exporter: "west".into(),
+            namespace: "shop".into(),
+            name: pods.service.clone(),
+            port: pods.port,
+        };
+        let target = match rng.random_range(0..tunnel_odds) {
+            0 => backend::Target::Tunnel(pods),
+            1 => backend::Target::Export(export),
+            _ => backend::Target::NodePort(target),
+        };
+        let backend = Backend { weight, priority, target: rng.random_bool(0.9).then_some(target) };
         priority += u32::from(rng.random_bool(0.3));
         backend
     };
@@ -110,6 +141,19 @@ fn edit(model: &mut Model, rng: &mut StdRng, ports: &Ports) {
         node.zone = pick(rng, &["", "a", "b"]).into();
         node.not_ready = rng.random_bool(0.2);
     }
+    model.tunnel_exports.clear();
+    for (name, pods) in SERVICES.into_iter().zip([0, 3, 40]) {
+        let (service, tenant) = (
+            Service {
+                name: name.into(),
+                pods: (0..pods).map(|n| node_ip(n).into()).collect(),
+                ..ports.service.clone()
+            },
+            model.tenant.clone(),
+        );
+        service.announce(model, pick(rng, &[&*tenant, "west"])).more = pick(rng, &[0, u32::MAX]);
+        model.tunnel_exports.extend(rng.random_bool(0.8).then(|| (name.into(), service.tunnel())));
+    }
     model.families = families(rng);
     model.subset_size = pick(rng, &[0, 1, 3, u32::MAX]);
     model.tenant_connection_limit = pick(rng, &[None, None, Some(0), Some(u32::MAX)]);
@@ -119,7 +163,7 @@ fn edit(model: &mut Model, rng: &mut StdRng, ports: &Ports) {
 #[tokio::test]
 async fn envoy_accepts_any_valid_model() {
     let rig = Rig::start().await;
-    let ports = Ports { listeners: [(); _].map(|()| peers::port()), nodes: [(); _].map(|()| peers::port()) };
+    let ports = Ports::new();
     let mut model = Model::new(&"n".repeat(63), "TCP", 0);
     model.tenant = "t".repeat(63);
     model.spec.origin.as_mut().unwrap().name = "long.".repeat(50) + "end";
@@ -131,4 +175,43 @@ async fn envoy_accepts_any_valid_model() {
     rig.await_stat("listener_manager_total_listeners_warming", "", 0).await;
     assert_eq!(rig.stat("cluster_manager_warming_clusters", "").await, 0);
     assert_eq!(rig.stat("listener_manager_listener_create_failure", "").await, 0);
+}
+
+/// The cluster that a UDP listener without a tunnel would send to, if `resource` is one.
+fn plain_udp_cluster(resource: &Resource) -> Option<String> {
+    let listener = EnvoyListener::decode(resource.bytes()).ok().filter(|_| resource.kind() == Kind::Listener)?;
+    let filter = listener.listener_filters.first().filter(|filter| filter.name.ends_with("udp_proxy"))?;
+    let Some(ConfigType::TypedConfig(config)) = &filter.config_type else { return None };
+    let proxy = UdpProxyConfig::decode(&config.value[..]).unwrap();
+    let names = |cluster: &str| config.value.windows(cluster.len()).any(|text| text == cluster.as_bytes());
+    assert!(proxy.tunneling_config.is_some() || !names(&format!("{}/", listener.name)), "it names another cluster");
+    proxy.tunneling_config.is_none().then_some(listener.name)
+}
+
+fn has_endpoint_in_memory(resource: &Resource) -> bool {
+    let Some(assignment) =
+        ClusterLoadAssignment::decode(resource.bytes()).ok().filter(|_| resource.kind() == Kind::Endpoints)
+    else {
+        return false;
+    };
+    assignment.endpoints.into_iter().flat_map(|level| level.lb_endpoints).any(|endpoint| {
+        let Some(HostIdentifier::Endpoint(endpoint)) = endpoint.host_identifier else { return false };
+        matches!(endpoint.address.unwrap().address, Some(Address::EnvoyInternalAddress(_)))
+    })
+}
+
+/// Such a pair aborts Envoy. Listeners and endpoints arrive separately, so no two versions of a model may form one.
+#[test]
+fn no_plain_udp_listener_of_any_version_has_an_endpoint_in_memory_of_another() {
+    let (ports, mut model) = (Ports::new(), Model::new("dns", "UDP", 0));
+    let (mut plain, mut in_memory) = (BTreeSet::new(), BTreeSet::new());
+    for mut rng in seeded(200) {
+        edit(&mut model, &mut rng, &ports);
+        for resource in model.render() {
+            plain.extend(plain_udp_cluster(&resource));
+            in_memory.extend(has_endpoint_in_memory(&resource).then(|| resource.name().to_string()));
+        }
+        assert!(plain.is_disjoint(&in_memory));
+    }
+    assert!(plain.iter().any(|name| in_memory.contains(&format!("{name}/tunnel"))), "no port had both forms");
 }

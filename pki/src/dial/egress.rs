@@ -39,3 +39,59 @@ async fn connect_by(proxies: &Matcher, host: &str, port: u16) -> io::Result<TcpS
 pub fn address(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// Dials through a proxy that gives `answer`, and returns the proxy's request with what the client then read.
+    async fn through_proxy(host: &str, answer: &str) -> (String, io::Result<u8>) {
+        let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxies = Matcher::builder().https(format!("http://me:secret@{}", proxy.local_addr().unwrap())).build();
+        let serve = async {
+            let (mut client, mut head) = (BufReader::new(proxy.accept().await.unwrap().0), String::new());
+            while !head.ends_with("\r\n\r\n") {
+                client.read_line(&mut head).await.unwrap();
+            }
+            client.write_all(format!("HTTP/1.1 {answer}\r\n\r\n").as_bytes()).await.unwrap();
+            if let Ok(byte) = client.read_u8().await {
+                client.write_u8(byte).await.unwrap();
+            }
+            head
+        };
+        let dial = async {
+            let mut stream = connect_by(&proxies, host, 8445).await?;
+            stream.write_u8(7).await?;
+            stream.read_u8().await
+        };
+        tokio::join!(serve, dial)
+    }
+
+    #[tokio::test]
+    async fn a_connection_goes_through_the_proxy_which_resolves_the_name() {
+        let (head, echoed) = through_proxy("hub.invalid", "200 OK").await;
+        assert!(
+            head.starts_with("CONNECT hub.invalid:8445 HTTP/1.1\r\n") && head.contains("Basic bWU6c2VjcmV0"),
+            "{head}"
+        );
+        assert_eq!(echoed.unwrap(), 7);
+        assert!(through_proxy("::1", "200 OK").await.0.starts_with("CONNECT [::1]:8445 "));
+    }
+
+    #[tokio::test]
+    async fn a_refusal_names_the_proxy_and_not_its_password() {
+        let cause = through_proxy("hub.invalid", "403 Forbidden").await.1.unwrap_err().to_string();
+        assert!(cause.starts_with("through the proxy http://127.0.0.1:") && !cause.contains("secret"), "{cause}");
+    }
+
+    #[tokio::test]
+    async fn no_proxy_leaves_a_host_out() {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxies = Matcher::builder().https("socks5://127.0.0.1:1").no("127.0.0.0/8").build();
+        connect_by(&proxies, "127.0.0.1", server.local_addr().unwrap().port()).await.unwrap();
+        assert!(connect_by(&proxies, "::1", 1).await.unwrap_err().to_string().contains("must name a proxy by http://"));
+    }
+}

@@ -24,8 +24,6 @@ const PUBLICATION_DELAY: Duration = Duration::from_secs(1);
 /// Long enough for a second SYN.
 const CONNECT_DEADLINE: Duration = Duration::from_millis(1_500);
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(3);
-/// How many of an external name's addresses are tried.
-const ADDRESSES: usize = 4;
 /// How often a UDP session that carries datagrams makes sure that its pod is still there.
 const POD_REVIEW: Duration = Duration::from_millis(500);
 /// Finds a vanished pod within two minutes.
@@ -70,12 +68,13 @@ impl Connector {
     async fn connect(&self, open: &Open) -> Result<Socket, Outcome> {
         let mut outcome = Outcome::Forbidden;
         for address in self.addresses(open).await? {
-            match timeout(CONNECT_DEADLINE, dial(address, open.udp)).await {
+            outcome = match timeout(CONNECT_DEADLINE, dial(address, open.udp)).await {
                 Ok(Ok(socket)) => return Ok(socket),
-                Ok(Err(cause)) if cause.kind() == ErrorKind::ConnectionRefused => outcome = Outcome::Refused,
-                Ok(Err(_)) => outcome = Outcome::Unreachable,
-                Err(_) => outcome = Outcome::TimedOut,
-            }
+                Ok(Err(cause)) if cause.kind() == ErrorKind::ConnectionRefused => Outcome::Refused,
+                Ok(Err(_)) => Outcome::Unreachable,
+                Err(_) => Outcome::TimedOut,
+            };
+            self.ejections.eject(address);
         }
         Err(outcome)
     }
@@ -85,18 +84,19 @@ impl Connector {
         let mut directory = self.directory.subscribe();
         timeout(PUBLICATION_DELAY, directory.wait_for(|it| it.find(open) != Err(Outcome::NotPublished))).await.ok();
         let destination = directory.borrow().find(open)?;
-        let mut addresses = match destination {
-            Destination::Pods(pods) => pods.candidates(open.pod.map(PodId)),
+        let may_dial = |address: &SocketAddr| {
+            (self.settings.may_dial)(address.ip()) && !self.directory.borrow().is_api_server(*address)
+        };
+        match destination {
+            Destination::Pods(pods) => {
+                Ok(self.ejections.best(pods.candidates(open.pod.map(PodId), open.falls_back).filter(may_dial)))
+            }
             Destination::External(name, port) if allows_external_name(&self.settings.external_names, &name) => {
                 let found = timeout(LOOKUP_DEADLINE, lookup_host((name, port))).await;
-                found.ok().and_then(Result::ok).ok_or(Outcome::Unresolved)?.collect()
+                Ok(self.ejections.best(found.ok().and_then(Result::ok).ok_or(Outcome::Unresolved)?.filter(may_dial)))
             }
-            Destination::External(..) => return Err(Outcome::Forbidden),
-        };
-        let directory = directory.borrow();
-        addresses.retain(|address| (self.settings.may_dial)(address.ip()) && !directory.is_api_server(*address));
-        addresses.truncate(ADDRESSES);
-        Ok(addresses)
+            Destination::External(..) => Err(Outcome::Forbidden),
+        }
     }
 
     /// Sends the stream's datagrams until it ends. If the pod leaves its Service, the session moves to another.

@@ -8,6 +8,7 @@
 
 mod capsule;
 mod directory;
+mod ejections;
 mod forward;
 mod link;
 mod metrics;
@@ -25,6 +26,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use self::directory::{Directory, SliceRecord, is_routable};
+use self::ejections::Ejections;
 pub use self::link::Credentials;
 use self::link::Tunnels;
 pub use self::run::{Options, run};
@@ -51,6 +53,7 @@ pub struct Connector {
     /// Where the relay is, and how to prove the tenant to it. New tunnels use the latest.
     pub credentials: watch::Sender<Option<Credentials>>,
     tunnels: Tunnels,
+    ejections: Ejections,
     budget: Arc<Budget>,
     /// How each attempt to open a stream has ended.
     outcomes: Mutex<BTreeMap<Outcome, u64>>,
@@ -59,8 +62,16 @@ pub struct Connector {
 impl Connector {
     /// A connector that dials nothing until it has its credentials and its directory.
     pub fn new(settings: Settings) -> Arc<Self> {
-        let (directory, credentials, tunnels, outcomes) = Default::default();
-        Arc::new(Self { budget: Budget::new(settings.limits), settings, directory, credentials, tunnels, outcomes })
+        let (directory, credentials, tunnels, ejections, outcomes) = Default::default();
+        Arc::new(Self {
+            budget: Budget::new(settings.limits),
+            settings,
+            directory,
+            credentials,
+            tunnels,
+            ejections,
+            outcomes,
+        })
     }
 
     /// Keeps a tunnel to each relay until `stop`, and then until the last stream has ended or the drain time is over.

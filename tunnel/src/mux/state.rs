@@ -261,6 +261,11 @@ impl State {
     }
 
     #[cfg(test)]
+    pub fn ids(&self) -> Vec<u32> {
+        self.streams.keys().copied().collect()
+    }
+
+    #[cfg(test)]
     pub fn window(&self, id: u32) -> usize {
         self.streams[&id].inbox.window()
     }

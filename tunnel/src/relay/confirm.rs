@@ -149,7 +149,11 @@ impl Source for Decrypting<'_> {
                     return Ok((!plain.is_empty()).then(|| plain.into()));
                 }
             }
-            self.fill().await?;
+            match self.fill().await {
+                // Envoy drops its close_notify if it has no room to write it. It resets a stream that has failed.
+                Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+                filled => filled?,
+            }
         }
     }
 }

@@ -135,13 +135,13 @@ async fn answer(
         _ = std::future::poll_fn(|cx| respond.poll_reset(cx)) => return None,
     };
     let status = match (mode, opened) {
-        (Mode::Raw | Mode::Confirm | Mode::ConfirmProxied, Ok(stream)) => {
+        (Mode::Raw | Mode::Unconfirmed | Mode::Confirm | Mode::ConfirmProxied, Ok(stream)) => {
             let to = respond.send_response(response(StatusCode::OK), false).ok()?;
             return Some((mode, stream, FromEnvoy::new(body), ToEnvoy(to)));
         }
         // After any other status Envoy would ask for the same pod again. An end before the handshake fails its connect,
         // so it ejects the pod and tries another.
-        (Mode::Raw | Mode::Confirm | Mode::ConfirmProxied, Err(_)) if !open.udp => {
+        (_, Err(_)) if !mode.is_check() && !open.udp => {
             let mut to = respond.send_response(response(StatusCode::OK), false).ok()?;
             to.send_data(Bytes::new(), true).ok();
             return None;
@@ -172,11 +172,9 @@ impl Asked {
                 (mode, request.uri.authority()?.as_str(), protocol)
             }
         };
-        let method = match mode {
-            Mode::Raw | Mode::Confirm | Mode::ConfirmProxied => Method::CONNECT,
-            Mode::CheckTcp | Mode::CheckUdp | Mode::CheckHttp => Method::GET,
-        };
+        let method = if mode.is_check() { Method::GET } else { Method::CONNECT };
         let (user, target) = (header(headers::TENANT)?, target.parse::<StreamTarget>().ok()?);
-        (request.method == method).then(|| Self { user: user.into(), open: Open::new(&target, protocol, user), mode })
+        let open = Open { falls_back: mode == Mode::Unconfirmed, ..Open::new(&target, protocol, user) };
+        (request.method == method).then(|| Self { user: user.into(), open, mode })
     }
 }

@@ -173,10 +173,13 @@ pub fn for_cluster(
 ) -> Cluster {
     let mode = match (&backend_tls, &wrap) {
         (Some(_), _) => Mode::Raw,
+        // Envoy loses a half-close in TLS if it has no room to write it, as after an upload to a slow pod. So a port
+        // does without the handshake unless a retry could reach another backend.
+        (None, _) if input.is_sole_tcp_backend => Mode::Unconfirmed,
         (None, None) => Mode::Confirm,
         (None, Some(_)) => Mode::ConfirmProxied,
     };
-    let inner = backend_tls.unwrap_or_else(tls::confirming);
+    let inner = backend_tls.unwrap_or_else(if mode == Mode::Unconfirmed { socket::plain } else { tls::confirming });
     let inner = wrap.iter().fold(inner, |inner, wrap| wrap(inner));
     let direct = cluster.transport_socket.replace(passing_metadata(inner)).unwrap_or_else(socket::plain);
     if input.backends.iter().any(|backend| backend.pods().is_none()) {

@@ -132,7 +132,8 @@ async fn a_port_keeps_to_its_limit_on_sessions() {
     for _ in 0..10 {
         sessions.push(send(V4, model.port(), b"x").await);
     }
-    eventually("some are refused", async || rig.stat("cluster_upstream_cx_overflow", "dns").await >= 6).await;
-    // The connection in memory that carries the sessions takes one place.
-    eventually("the others are open", async || connector.metric("streams", "") == 4).await;
+    let open = async || rig.stat("udp_downstream_sess_active", "dns").await;
+    rig.await_stat("udp_downstream_sess_total", "dns", 11).await;
+    eventually("the others are refused", async || open().await == 5 && connector.metric("streams", "") == 5).await;
+    assert!(rig.stat("cluster_upstream_rq_active_overflow", "dns").await >= 6);
 }

@@ -14,13 +14,10 @@ use crate::rig::peers::{V4, answers, connect, greeter};
 use crate::rig::tunnel::{Relays, Service, put};
 use crate::rig::{Rig, backend, eventually};
 
-/// Whether a connection to `model` is refused, for the reason that `count` counts. Envoy would try for half a minute.
-async fn is_refused(model: &Model, count: impl AsyncFn() -> u64) -> bool {
-    let before = count().await;
-    tokio::select! {
-        connection = connect(V4, model.port()) => connection.is_none() && count().await > before,
-        () = eventually("a stream is refused", async || count().await > before) => true,
-    }
+/// Whether a connection to `model` is closed, and `count` has risen by `expected` for it.
+async fn is_refused(model: &Model, count: impl Fn() -> u64, expected: u64) -> bool {
+    let before = count();
+    connect(V4, model.port()).await.is_none() && count() == before + expected
 }
 
 #[tokio::test]
@@ -55,26 +52,25 @@ async fn a_stream_needs_the_grant_of_the_hub_and_the_word_of_the_tenant() {
     model.listener().backends = vec![import("web", 0)];
     model.tunnel_exports.insert("web".into(), service.tunnel());
     rig.serve(&model).await;
-    let failed = async || rig.stat("cluster_upstream_cx_connect_fail", "import").await;
-    let unpublished = async || connector.metric("opens_total", "NotPublished");
+    let asked = || connector.metric("opens_total", "");
+    let unpublished = || connector.metric("opens_total", "NotPublished");
 
-    assert!(is_refused(&model, failed).await, "east is no peer of west");
-    assert_eq!(connector.metric("opens_total", ""), 0);
+    assert!(is_refused(&model, asked, 0).await, "east is no peer of west");
     relays.grant("west", |west| west.peers = vec!["east".into()]);
-    assert!(is_refused(&model, unpublished).await, "the Service is not published");
+    assert!(is_refused(&model, unpublished, 1).await, "the Service is not published");
     service.exported_to = vec!["north"];
     service.publish(&connector);
-    assert!(is_refused(&model, unpublished).await, "the Service is not for east");
+    assert!(is_refused(&model, unpublished, 1).await, "the Service is not for east");
     assert_eq!(connector.metric("opens_total", "Connected"), 0);
     service.exported_to = vec!["east"];
     service.publish(&connector);
     assert_eq!(answers(model.port(), 1).await, ["0"]);
 
     relays.grant("west", |west| west.suspended = true);
-    assert!(is_refused(&model, failed).await, "west is suspended");
+    assert!(is_refused(&model, asked, 0).await, "west is suspended");
     relays.grant("west", |west| west.suspended = false);
     relays.grant("east", |east| east.proxies = vec![Key::new("tenant-east", "other")]);
-    assert!(is_refused(&model, failed).await, "this Proxy does not carry east");
+    assert!(is_refused(&model, asked, 0).await, "this Proxy does not carry east");
 }
 
 #[tokio::test]
@@ -191,6 +187,6 @@ async fn stalled_streams_hold_up_no_other_and_are_reset_at_the_tenants_limit() {
     for _ in 0..150 {
         held.push(connect(V4, models[1].port()).await.unwrap());
     }
-    assert!(is_refused(&models[1], async || relays.metric("opens_total", "Busy")).await);
+    assert!(is_refused(&models[1], || relays.metric("opens_total", "Busy"), 1).await);
     assert_eq!(distinct(answers(models[2].port(), 3).await), "calm");
 }

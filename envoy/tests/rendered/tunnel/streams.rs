@@ -4,7 +4,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::{distinct, run_pods};
+use super::{distinct, import, run_pods};
 use crate::rig::model::node_ip;
 use crate::rig::peers::{V4, V6, answers, client, connect, greeter};
 use crate::rig::tunnel::{Relays, Service};
@@ -24,8 +24,7 @@ async fn connections_reach_every_pod_and_avoid_a_dead_one() {
     let mut model = service.balancer("TCP");
     rig.serve(&model).await;
     assert_eq!(distinct(answers(model.port(), 24).await), "0 1 2");
-    assert!(rig.stat("cluster_upstream_cx_connect_fail", "Service/shop/web").await > 0);
-    assert!(connector.metric("opens_total", "Refused") > 0);
+    assert_eq!(connector.metric("opens_total", "Connected"), 24);
 
     model.upstream().set_algorithm(Algorithm::SourceHash);
     service.pods.pop();
@@ -53,7 +52,6 @@ async fn pods_that_envoy_has_not_heard_of_serve_in_place_of_those_that_have_gone
     service.pods = vec![V6];
     service.publish(&connector);
     assert_eq!(distinct(answers(model.port(), 6).await), "new");
-    assert_eq!(rig.stat("cluster_upstream_cx_connect_fail", "").await, 0);
 
     model.pod_sets.clear();
     rig.serve(&model).await;
@@ -62,7 +60,7 @@ async fn pods_that_envoy_has_not_heard_of_serve_in_place_of_those_that_have_gone
 
 #[tokio::test]
 async fn each_direction_closes_alone_and_a_slow_reader_loses_nothing() {
-    const LENGTH: usize = 12 << 20;
+    const LENGTH: usize = 10 << 20;
     let rig = Rig::start().await;
     let mut relays = Relays::start(&rig, 1).await;
     let (connector, service) = (relays.connector("east").await, Service::new("web", [0]));
@@ -86,7 +84,7 @@ async fn each_direction_closes_alone_and_a_slow_reader_loses_nothing() {
         let both = tokio::time::timeout(DEADLINE, async { tokio::join!(send, receive).1 });
         assert!(both.await.expect("the transfer has not ended") == pattern(LENGTH));
     };
-    for client_first in [true, false] {
+    for client_first in [true, true, true, false] {
         let mut client = TcpStream::connect((V4, model.port())).await.unwrap();
         let mut server = pod.accept().await.unwrap().0;
         let (first, second) = if client_first { (&mut client, &mut server) } else { (&mut server, &mut client) };
@@ -95,7 +93,28 @@ async fn each_direction_closes_alone_and_a_slow_reader_loses_nothing() {
     }
     eventually("no stream is left", async || relays.metric("streams", "") + connector.metric("streams", "") == 0).await;
     assert_eq!(relays.metric("buffered_bytes", ""), 0);
-    assert_eq!(relays.metric("bytes_total", "sent"), 2 * LENGTH as u64);
+    assert_eq!(relays.metric("bytes_total", "sent"), 4 * LENGTH as u64);
+}
+
+#[tokio::test]
+async fn a_port_with_several_backends_retries_in_envoy_and_passes_a_half_close() {
+    let rig = Rig::start().await;
+    let mut relays = Relays::start(&rig, 1).await;
+    let (connector, dead, live) = (relays.connector("east").await, Service::new("dead", [0]), Service::new("web", [1]));
+    [&dead, &live].into_iter().for_each(|service| service.publish(&connector));
+    run_pods(&live, [1]).await;
+    let mut model = live.balancer("TCP");
+    model.listener().backends.push(dead.backend());
+    model.upstream().set_algorithm(Algorithm::SourceHash);
+    rig.serve(&model).await;
+    for from in (0..12).map(client) {
+        let (mut connection, mut echoed) = (connect(from, model.port()).await.unwrap(), String::new());
+        connection.stream.write_all(b"last").await.and(connection.stream.shutdown().await).unwrap();
+        connection.stream.read_to_string(&mut echoed).await.unwrap();
+        assert_eq!(echoed, "last");
+    }
+    assert!(rig.stat("cluster_upstream_cx_connect_fail", "Service/shop/web").await > 0);
+    eventually("no stream is left", async || relays.metric("streams", "") + connector.metric("streams", "") == 0).await;
 }
 
 #[tokio::test]
@@ -131,8 +150,9 @@ async fn a_proxy_header_reaches_the_pod_with_the_clients_address() {
     run_pods(&service, [0]).await;
     let mut model = service.balancer("TCP");
     model.public_addresses = vec!["192.0.2.7".parse().unwrap()];
-    for limit in [None, Some(100)] {
+    for (limit, backends) in [(None, 1), (Some(100), 1), (None, 2)] {
         model.tenant_connection_limit = limit;
+        model.listener().backends.resize(backends, import("missing", 0));
         model.upstream().set_proxy_protocol(ProxyProtocol::V1);
         rig.serve(&model).await;
         let mut connection = connect(client(3), model.port()).await.unwrap();

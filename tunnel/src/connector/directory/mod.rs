@@ -78,20 +78,18 @@ pub struct Pods {
 }
 
 impl Pods {
-    /// The pods to try for a stream, in order. A named pod that is ready is the only one, since Envoy then retries and
-    /// ejects by itself. One that has gone always gets the same substitutes, so that a client keeps its pod.
-    pub fn candidates(&self, named: Option<PodId>) -> Vec<SocketAddr> {
-        const SUBSTITUTES: usize = 3;
+    /// The pods to try for a stream, in order. A named pod that is ready is the only one, unless the stream
+    /// `falls_back`. The others always come in the same order for one name, so that a client keeps its pod.
+    pub fn candidates(&self, named: Option<PodId>, falls_back: bool) -> impl Iterator<Item = SocketAddr> {
         let find = |pods: &[(PodId, SocketAddr)]| Some(pods[pods.binary_search_by_key(&named?, |it| it.0).ok()?].1);
-        if let Some(address) = find(&self.chosen).or_else(|| find(&self.aliases)) {
-            return vec![address];
-        }
+        let own = find(&self.chosen).or_else(|| find(&self.aliases));
         let first = match named {
             Some(PodId(id)) => usize::try_from(id % self.chosen.len().max(1) as u64).unwrap_or_default(),
             None => rand::random_range(0..self.chosen.len().max(1)),
         };
-        let in_turn = self.chosen.iter().cycle().skip(first).take(SUBSTITUTES.min(self.chosen.len()));
-        in_turn.map(|(_, address)| *address).collect()
+        let count = if own.is_none() || falls_back { self.chosen.len() } else { 0 };
+        let others = self.chosen.iter().cycle().skip(first).take(count).map(|(_, address)| *address);
+        own.into_iter().chain(others.filter(move |address| Some(*address) != own))
     }
 
     pub fn contains(&self, address: SocketAddr) -> bool {
