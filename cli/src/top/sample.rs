@@ -36,6 +36,7 @@ fn figure(metric: &str) -> Option<Figure> {
         | "cluster_upstream_cx_connect_fail"
         | "cluster_upstream_cx_none_healthy"
         | "cluster_upstream_cx_overflow"
+        | "cluster_upstream_rq_active_overflow"
         | "cluster_gate_upstream_cx_overflow" => Figure::Errors,
         "http_downstream_cx_rx_bytes_total" | "tcp_downstream_cx_rx_bytes_total" | "udp_downstream_sess_rx_bytes" => {
             Figure::Received

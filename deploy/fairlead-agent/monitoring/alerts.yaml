@@ -99,3 +99,11 @@ groups:
           summary: The agent's certificate was not renewed half way through its life.
           description: It expires in {{ $value | humanizeDuration }}.
           remedy: Read the agent's log, and check its clock. Once the hub's grace period has passed too, it needs a new join token.
+      - alert: FairleadConnectorWithoutTunnel
+        expr: fairlead_connector_tunnels == 0 and fairlead_connector_published_services > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: A connector has no tunnel to the relay.
+          description: "{{ $labels.pod }} carries no traffic. If no other connector has a tunnel, requests to this cluster fail."
+          remedy: Its log has the cause. Check that it can reach the relay's port, which is 8445 of the hub's address by default.

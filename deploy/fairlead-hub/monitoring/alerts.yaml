@@ -12,13 +12,13 @@ groups:
           description: Traffic flows as it was, but no load balancer gets an address, and the other alerts about tenants are blind.
           remedy: Read the hub's log and its Lease fairlead-hub. If a replica does lead, Prometheus does not scrape it.
       - alert: FairleadTargetDown
-        expr: up{job=~"fairlead-(hub|envoy)"} == 0
+        expr: up{job=~"fairlead-(hub|relay|envoy)"} == 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Prometheus cannot scrape a pod of Fairlead.
           description: "{{ $labels.namespace }}/{{ $labels.pod }} does not answer."
-          remedy: Describe the pod. An Envoy answers only once the hub has configured it; for a hub, check networkPolicy.metricsFrom.
+          remedy: Describe the pod. An Envoy answers only once the hub has configured it; for a hub or a relay, check networkPolicy.metricsFrom.
       - alert: FairleadHubWatchFailing
         expr: fairlead_hub_failing_watches > 0
         for: 5m
@@ -279,9 +279,41 @@ groups:
           or sum without (instance, pod) (rate(envoy_listener_downstream_global_cx_overflow{job="fairlead-envoy"}[5m])) > 0
           or sum without (instance, pod) (rate(envoy_listener_downstream_cx_overload_reject{job="fairlead-envoy"}[5m])) > 0
           or sum without (instance, pod) (rate(envoy_cluster_upstream_cx_overflow{job="fairlead-envoy"}[5m])) > 0
+          or sum without (instance, pod) (rate(envoy_cluster_upstream_rq_active_overflow{job="fairlead-envoy", port=~".*/UDP"}[5m])) > 0
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: Connections or UDP sessions are refused at a limit.
           description: "{{ $labels.proxy }} refuses or delays {{ $value | humanize }} a second for {{ $labels.origin }} of {{ $labels.tenant }}."
           remedy: Give the Proxy more pods, or raise the port's connection-limit or the Envoys' limit on open files.
+
+  - name: fairlead-tunnel
+    rules:
+      - alert: FairleadRelayDown
+        expr: absent(fairlead_relay_build_info) and on () fairlead_hub_leader == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No relay runs.
+          description: No traffic reaches a tenant through the tunnel.
+          remedy: Describe the Deployment fairlead-relay and its pods. If a relay does run, Prometheus does not scrape it.
+      - alert: FairleadTunnelStreamsFailing
+        expr: >-
+          sum without (instance, pod, outcome) (rate(fairlead_relay_opens_total{outcome!="Connected"}[5m]))
+          / sum without (instance, pod, outcome) (rate(fairlead_relay_opens_total[5m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Most connections through a tenant's tunnel fail.
+          description: "{{ $value | humanizePercentage }} of the streams to {{ $labels.tenant }} cannot be opened."
+          remedy: The label outcome of fairlead_relay_opens_total names the cause. Run `kubectl fairlead status` for the tenant.
+      - alert: FairleadTunnelLimitReached
+        expr: >-
+          sum without (instance, pod, outcome) (rate(fairlead_relay_opens_total{outcome="Busy"}[5m])) > 0
+          or sum without (instance, pod) (rate(fairlead_relay_buffer_overflows_total[5m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A tenant is at its limit on streams or buffers in the tunnel.
+          description: "{{ $value | humanize }} connections of {{ $labels.tenant }} a second are refused or reset."
+          remedy: Look for connections that are left open or are not read. More replicas of the relay and the connector hold more.

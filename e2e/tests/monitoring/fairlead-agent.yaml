@@ -106,3 +106,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="FairleadAgentRequestsFailing"}', value: 1}
           - {labels: '{alertname="FairleadAgentTLSCertificateExpired"}', value: 1}
+
+  - name: of three connectors, one has work and no tunnel
+    interval: 1m
+    input_series:
+      - {series: 'fairlead_agent_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_connector_tunnels{pod="serving"}', values: '2+0x30'}
+      - {series: 'fairlead_connector_published_services{pod="serving"}', values: '3+0x30'}
+      - {series: 'fairlead_connector_tunnels{pod="idle"}', values: '0+0x30'}
+      - {series: 'fairlead_connector_published_services{pod="idle"}', values: '0+0x30'}
+      - {series: 'fairlead_connector_tunnels{pod="cut-off"}', values: '0+0x30'}
+      - {series: 'fairlead_connector_published_services{pod="cut-off"}', values: '3+0x30'}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="FairleadConnectorWithoutTunnel"}', value: 1}

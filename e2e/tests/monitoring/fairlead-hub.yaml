@@ -6,6 +6,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_leader{pod="b"}', values: '0+0x30'}
       - {series: 'up{job="fairlead-hub"}', values: '1+0x30'}
       - {series: 'up{job="other"}', values: '0+0x30'}
@@ -72,6 +73,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_failing_watches{pod="a", kind="Service"}', values: '1+0x30'}
       - {series: 'fairlead_hub_failing_writes{pod="a"}', values: '2+0x30'}
       - {series: 'fairlead_hub_queue_depth{pod="a"}', values: '500+0x30'}
@@ -88,6 +90,7 @@ tests:
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x9 0+0x20'}
       - {series: 'fairlead_hub_leader{pod="b"}', values: '0+0x9 1+0x20'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_tenant_connected{pod="a", tenant="east", reason="Disconnected"}', values: '0+0x9 stale'}
       - {series: 'fairlead_hub_tenant_connected{pod="b", tenant="east", reason="Disconnected"}', values: '_x10 0+0x20'}
       - {series: 'fairlead_hub_tenant_ready{pod="b", tenant="east", reason="Disconnected"}', values: '_x10 0+0x20'}
@@ -108,6 +111,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_tenant_ready{pod="a", tenant="east", reason="OverLimit"}', values: '0+0x30'}
       - {series: 'fairlead_hub_unserved_objects{pod="a", tenant="east", kind="LoadBalancer", reason="OverLimit"}', values: '2+0x30'}
       - {series: 'fairlead_hub_refused_objects{pod="a", tenant="east", kind="Route", reason="Invalid"}', values: '1+0x30'}
@@ -126,6 +130,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_pool_addresses{pod="a", pool="default", state="used"}', values: '95+0x30'}
       - {series: 'fairlead_hub_pool_addresses{pod="a", pool="default", state="free"}', values: '5+0x30'}
       - {series: 'fairlead_hub_proxy_listener_ports{pod="a", proxy="tenant-east/default", state="used"}', values: '95+0x30'}
@@ -153,6 +158,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_certificate_expiry_timestamp_seconds{pod="a", holder="ca"}', values: '1123200+0x30'}
       - {series: 'fairlead_hub_certificate_lifetime_seconds{pod="a", holder="ca"}', values: '630720000+0x30'}
       - {series: 'fairlead_hub_certificate_expiry_timestamp_seconds{pod="a", holder="agent", tenant="east"}', values: '20000+0x30'}
@@ -173,6 +179,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_proxy_ready_pods{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
       - {series: 'fairlead_hub_proxy_desired_pods{pod="a", proxy="tenant-east/default"}', values: '2+0x30'}
       - {series: 'fairlead_hub_proxy_ready{pod="a", proxy="tenant-east/default", reason="PodsFailing"}', values: '0+0x30'}
@@ -191,6 +198,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_proxy_ready_pods{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
       - {series: 'fairlead_hub_proxy_desired_pods{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
       - {series: 'fairlead_hub_proxy_ready{pod="a", proxy="tenant-east/default", reason="NoNodes"}', values: '0+0x30'}
@@ -204,6 +212,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'envoy_control_plane_connected_state{job="fairlead-envoy", pod="e"}', values: '0+0x30'}
       - {series: 'fairlead_hub_envoy_sync_lag_seconds{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
       - {series: 'fairlead_hub_envoy_sync_lag_seconds{pod="b", proxy="tenant-east/default"}', values: '0+60x30'}
@@ -221,6 +230,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'envoy_cluster_upstream_cx_connect_fail{job="fairlead-envoy", pod="e", origin="Gateway/shop/edge"}', values: '0+90x30'}
       - {series: 'envoy_cluster_upstream_cx_total{job="fairlead-envoy", pod="e", origin="Gateway/shop/edge"}', values: '0+100x30'}
       - {series: 'envoy_http_downstream_rq_5xx{job="fairlead-envoy", pod="e", origin="Gateway/shop/edge"}', values: '0+200x30'}
@@ -239,6 +249,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_proxy_ready{pod="a", proxy="tenant-east/default", reason="NodeWithoutEnvoy"}', values: '0+0x30'}
       - {series: 'fairlead_hub_proxy_node_without_envoy{pod="a", proxy="tenant-east/default", pool="default", pool_node="hub-2"}', values: '1+0x30'}
     promql_expr_test:
@@ -251,6 +262,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'fairlead_hub_unreadable_objects{pod="a", kind="Route"}', values: '1+0x30'}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -262,6 +274,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'envoy_cluster_budget_circuit_breakers_default_remaining_cx{job="fairlead-envoy", pod="e"}', values: '1000+0x30'}
       - {series: 'envoy_server_total_connections{job="fairlead-envoy", pod="e"}', values: '790+0x9 810+0x20'}
       - {series: 'envoy_overload_envoy_resource_monitors_fixed_heap_pressure{job="fairlead-envoy", pod="f"}', values: '79+0x9 81+0x20'}
@@ -277,6 +290,7 @@ tests:
       - {series: 'envoy_listener_downstream_global_cx_overflow{job="fairlead-envoy", pod="e", port="2/TCP"}', values: '7+0x19 8+9x10'}
       - {series: 'envoy_listener_downstream_cx_overload_reject{job="fairlead-envoy", pod="e", port="3/TCP"}', values: '7+0x19 8+9x10'}
       - {series: 'envoy_cluster_upstream_cx_overflow{job="fairlead-envoy", pod="e", port="4/UDP"}', values: '7+0x19 8+9x10'}
+      - {series: 'envoy_cluster_upstream_rq_active_overflow{job="fairlead-envoy", pod="e", port="5/UDP"}', values: '7+0x19 8+9x10'}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 9m
@@ -286,4 +300,26 @@ tests:
         exp_samples:
           - {labels: '{alertname="FairleadEnvoyNearlyFull"}', value: 2}
           - {labels: '{alertname="FairleadConnectionLimitNear"}', value: 4}
-          - {labels: '{alertname="FairleadConnectionsRefused"}', value: 4}
+          - {labels: '{alertname="FairleadConnectionsRefused"}', value: 5}
+
+  - name: one tenant's streams fail, two are at a limit, and then the relays go
+    interval: 1m
+    input_series:
+      - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x20 stale'}
+      - {series: 'fairlead_relay_opens_total{pod="r", tenant="a", outcome="Connected"}', values: '0+49x20'}
+      - {series: 'fairlead_relay_opens_total{pod="r", tenant="a", outcome="NoTunnel"}', values: '0+51x20'}
+      - {series: 'fairlead_relay_opens_total{pod="r", tenant="b", outcome="Connected"}', values: '0+51x20'}
+      - {series: 'fairlead_relay_opens_total{pod="r", tenant="b", outcome="Busy"}', values: '0+49x20'}
+      - {series: 'fairlead_relay_buffer_overflows_total{pod="r", tenant="a"}', values: '3+0x20'}
+      - {series: 'fairlead_relay_buffer_overflows_total{pod="r", tenant="c"}', values: '0+1x20'}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="FairleadTunnelStreamsFailing"}', value: 1}
+          - {labels: '{alertname="FairleadTunnelLimitReached"}', value: 2}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="FairleadRelayDown"}', value: 1}

@@ -4,12 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use anyhow::ensure;
-use fairlead_e2e::{Controller, PATIENCE, eventually, lab, monitoring, status};
+use fairlead_e2e::{Controller, PATIENCE, TunnelEnd, eventually, lab, monitoring, status};
+use serde_json::Value;
 
 use super::prometheus::Prometheus;
 
 /// Metrics that have series only after trouble, or with objects, that these tests lack. [`manual`] shows that they exist.
-const ONLY_IN_TROUBLE: [&str; 4] = [
+const ONLY_IN_TROUBLE: [&str; 7] = [
+    "envoy_cluster_upstream_rq_active_overflow",
+    "fairlead_relay_opens_total",
+    "fairlead_connector_opens_total",
     "fairlead_agent_refused_objects",
     "fairlead_agent_connection_failures_total",
     "fairlead_agent_tls_expiry_timestamp_seconds",
@@ -60,21 +64,31 @@ pub fn queries(prometheus: &Prometheus) {
 /// The metrics follow Prometheus' conventions, and docs/observability.md has exactly their names, types and labels, and
 /// knows which of them the leader alone reports.
 pub fn manual(controller: Controller) {
-    let prefix = controller.name.replace('-', "_");
+    let (end, end_prefix) = match controller {
+        Controller::HUB => (TunnelEnd::RELAY, "fairlead_relay"),
+        agent => (TunnelEnd::connector(agent.cluster), "fairlead_connector"),
+    };
+    compare(controller, &controller.name.replace('-', "_"), &controller.replicas(), &[]);
+    compare(controller, end_prefix, &end.replicas(), &["leader", "queue_depth", "failing_writes"]);
+}
+
+/// Holds what `pods` of the controller's chart serve against the rows for `prefix`, less the metrics that they lack.
+fn compare(controller: Controller, prefix: &str, pods: &[Value], lacking: &[&str]) {
     let text = fs::read_to_string(lab::checkout().join("docs/observability.md")).unwrap();
     let mut rows = BTreeMap::new();
     for line in text.lines() {
         let cells: Vec<_> = line.split('|').map(str::trim).collect();
         if let ["", name, kind @ ("gauge" | "counter" | "histogram"), labels, from, _, ""] = cells[..] {
-            let name = name.trim_matches('`').replace("fairlead_*", &prefix);
-            if name.starts_with(&prefix) || name.starts_with("process_") {
+            let name = name.trim_matches('`').replace("fairlead_*", prefix);
+            let is_own = name.strip_prefix(prefix).is_some_and(|rest| !lacking.contains(&&rest[1..]));
+            if is_own || name.starts_with("process_") {
                 rows.insert(name, (kind, labels.split('`').skip(1).step_by(2).collect::<BTreeSet<_>>(), from));
             }
         }
     }
     let documented: BTreeSet<_> = rows.iter().map(|(name, (kind, ..))| format!("{name} {kind}")).collect();
 
-    for (index, pod) in controller.replicas().iter().enumerate() {
+    for (index, pod) in pods.iter().enumerate() {
         let scraped = eventually("the pod answers a scrape", PATIENCE, || monitoring::scrape(controller, pod));
         monitoring::promtool(&["check", "metrics"], &scraped).unwrap();
         let declared: BTreeSet<_> =
