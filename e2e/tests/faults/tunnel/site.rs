@@ -142,9 +142,14 @@ spec: {{parentRefs: [{{name: front}}], rules: [{{backendRefs: [{{name: app, port
 }
 
 impl Clients {
-    /// Closes the held connections, before a change that is allowed to end them.
+    /// Closes the held connections, before a change that is allowed to end them. Panics if one has closed already.
     pub fn let_go(&mut self) {
-        self.held.clear();
+        self.held.drain(..).for_each(|connection| connection.assert_open());
+    }
+
+    /// Holds new connections, after such a change.
+    pub fn hold_again(&mut self, site: &Site) {
+        self.held = site.hold();
     }
 
     /// Stops, and panics if a new connection has failed or a held one has closed.
