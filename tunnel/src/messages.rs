@@ -30,6 +30,9 @@ pub struct Open {
     /// Whether a relay has passed the request on, so that no other may.
     #[prost(bool, tag = "8")]
     pub forwarded: bool,
+    /// Whether another pod will do if the named one does not accept, since the caller cannot try again.
+    #[prost(bool, tag = "9")]
+    pub falls_back: bool,
     /// In a stream that a connector opens: the tenant's load balancer for imports that `port` belongs to.
     #[prost(string, tag = "10")]
     pub load_balancer: String,

@@ -20,6 +20,8 @@ pub struct ClusterInput<'a> {
     pub backends: &'a [Backend],
     /// Whether a connection [picks its backend](super::split) before its endpoint.
     pub splits: bool,
+    /// Whether the cluster is a TCP port's, and has only one backend.
+    pub is_sole_tcp_backend: bool,
     /// Whether some route keeps a session on one endpoint.
     pub is_persistent: bool,
 }
@@ -44,6 +46,7 @@ impl<'a> ClusterInput<'a> {
             algorithm,
             backends,
             splits: false,
+            is_sole_tcp_backend: false,
             is_persistent: false,
         }
     }
@@ -53,6 +56,7 @@ impl<'a> ClusterInput<'a> {
             Self::new(context.balancer.tenant, context.name.clone(), backends, context.listener.upstream.as_ref());
         input.has_relayed_sessions = context.listener.carries_datagrams;
         input.udp = context.is_udp() || input.has_relayed_sessions;
+        input.is_sole_tcp_backend = !input.udp && backends.len() == 1;
         if input.has_streams() && context.is_udp() {
             input.name = datagrams::cluster_name(&context.name);
         }

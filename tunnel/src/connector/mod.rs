@@ -11,6 +11,7 @@
 
 mod capsule;
 mod directory;
+mod ejections;
 mod forward;
 mod imports;
 mod link;
@@ -29,6 +30,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::directory::{Directory, SliceRecord, is_routable};
+use self::ejections::Ejections;
 pub use self::imports::ImportPorts;
 use self::imports::ImportState;
 pub use self::link::Credentials;
@@ -68,6 +70,7 @@ pub struct Connector {
     /// Cancelled when the connector takes no more connections and UDP sessions for imports.
     handed_over: CancellationToken,
     tunnels: Tunnels,
+    ejections: Ejections,
     budget: Arc<Budget>,
     /// How each attempt to open a stream has ended.
     outcomes: Mutex<BTreeMap<Outcome, u64>>,
@@ -84,6 +87,7 @@ impl Connector {
             stopping: Default::default(),
             handed_over: Default::default(),
             tunnels: Default::default(),
+            ejections: Default::default(),
             budget: Budget::new(settings.limits),
             outcomes: Default::default(),
             settings,
