@@ -108,8 +108,8 @@ pub struct TenantPolicy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::names")]
     pub peers: Option<Vec<String>>,
-    /// The networks that the tenant cluster's connections come from. Only they reach the tenant's imports. Absent or
-    /// empty: the addresses of its admitted nodes.
+    /// The networks that the tenant cluster's connections come from. Only they reach those of the tenant's imports
+    /// that do not take its tunnel. Absent or empty: the addresses of its admitted nodes.
     #[serde(rename = "egressCIDRs", default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::cidrs")]
     pub egress_cidrs: Option<Vec<String>>,

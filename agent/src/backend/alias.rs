@@ -19,6 +19,8 @@ const ALIASES: usize = 4;
 pub(super) struct Located<'a> {
     /// The aliases on the way, the one that was named first.
     pub aliases: Vec<(Key, &'a Service)>,
+    /// The name of the port on each of `aliases` that lists it.
+    pub alias_ports: Vec<Option<&'a str>>,
     /// The Service that has the pods, or the outside name.
     pub key: Key,
     pub service: &'a Service,
@@ -59,7 +61,9 @@ pub(super) fn locate<'a>(
     let (key, service) =
         aliases.pop().ok_or_else(|| not_found(Unresolved::NoService.explain(named, wanted, protocol)))?;
     let unfollowed = aliased(cx, service);
-    if !aliases.is_empty() && (is_api_server(&key) || service.of_hub) || unfollowed.iter().any(is_api_server) {
+    // A companion lacks its original's policies, so an alias of it would get around them.
+    let is_off_limits = is_api_server(&key) || service.of_hub || service.companion_of.is_some();
+    if !aliases.is_empty() && is_off_limits || unfollowed.iter().any(is_api_server) {
         let message = format!(
             "The Service {named} is an alias of {}, which Fairlead never publishes that way. Name another Service.",
             unfollowed.unwrap_or(key)
@@ -76,9 +80,11 @@ pub(super) fn locate<'a>(
     }
 
     // What the next Service's port may be called, the likeliest first.
-    let (mut candidates, mut app_protocol) = (vec![wanted], None);
+    let (mut candidates, mut app_protocol, mut alias_ports) = (vec![wanted], None, Vec::new());
     for (_, alias) in &aliases {
-        if let Some((listed, port)) = candidates.iter().find_map(|wanted| listed_port(alias, *wanted, protocol)) {
+        let listed = candidates.iter().find_map(|wanted| listed_port(alias, *wanted, protocol));
+        alias_ports.push(listed.and_then(|(listed, _)| listed.name.as_deref()));
+        if let Some((listed, port)) = listed {
             let numbers = target_number(listed).into_iter().chain([port.number]);
             candidates = numbers.map(|number| PortRef::Number(number.into())).collect();
             app_protocol = listed.app_protocol.clone().or(app_protocol);
@@ -97,7 +103,7 @@ pub(super) fn locate<'a>(
     let lacking = || not_found(Unresolved::NoPort.explain(&key, *candidates.last().unwrap_or(&wanted), protocol));
     let (mut port, carried) = found.ok_or_else(lacking)?;
     port.app_protocol = port.app_protocol.or(app_protocol);
-    Ok(Located { aliases, key, service, port, carried })
+    Ok(Located { aliases, alias_ports, key, service, port, carried })
 }
 
 /// The Service of this cluster that an ExternalName names, as `NAME.NAMESPACE.svc` with or without the cluster's domain.

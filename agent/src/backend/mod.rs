@@ -42,8 +42,8 @@ pub struct Resolved {
     /// The Service that gets the traffic, which is another than the one that was named if that is an alias.
     pub service: Key,
     pub port: Port,
-    /// The port's name, which may be empty.
-    pub port_name: String,
+    /// Each alias on the way and then the Service, with the name that the port has there, which may be empty.
+    pub port_names: Vec<(Key, String)>,
     pub protocol: AppProtocol,
     /// The sessions that the Service asks for, if they hold for this traffic.
     pub persistence: Option<Persistence>,
@@ -75,7 +75,7 @@ pub fn resolve(
     let (mut notices, mut effective) = (Vec::new(), client.clone());
     let persistence = persistence::of_service(cx, &located, traffic, &mut notices);
     let has_sessions = persistence.is_some() || traffic == Traffic::Sessions;
-    let Located { aliases, key, service, port: found, carried: port } = located;
+    let Located { aliases, alias_ports, key, service, port: found, carried: port } = located;
     for (alias, service) in &aliases {
         let settings = Settings::of(&service.annotations);
         effective = effective.overridden_by(&settings);
@@ -136,16 +136,10 @@ pub fn resolve(
         vary(&mut destination, &names::hashed("alias", &named.to_string()));
     }
     let outage = tunnel::outage(cx, &destination.backends);
-    Ok(Resolved {
-        destination,
-        service: key,
-        port,
-        port_name: found.name.unwrap_or_default(),
-        protocol,
-        persistence,
-        notices,
-        outage,
-    })
+    let last = found.name.as_deref().unwrap_or_default();
+    let holders = aliases.iter().map(|(alias, _)| alias).zip(alias_ports).chain([(&key, None)]);
+    let port_names = holders.map(|(holder, name)| (holder.clone(), name.unwrap_or(last).to_owned())).collect();
+    Ok(Resolved { destination, service: key, port, port_names, protocol, persistence, notices, outage })
 }
 
 /// What to say of a backend's settings about nodes, when it is reached by tunnel.
@@ -164,9 +158,11 @@ fn without_nodes(key: &Key, service: &Service, node_local: bool) -> Option<Notic
 }
 
 /// The guard on a Service, which holds for whatever sends to that Service. An alias also has the guard of the Service
-/// that it leads to. Each fault names its Service.
+/// that it leads to, and a companion that of its original. Each fault names its Service.
 pub fn guard(cx: &Reader, key: &Key) -> Guard {
-    let each = alias::chain(cx, key).into_iter();
+    let chain = alias::chain(cx, key);
+    let original = chain.last().and_then(|(key, service)| Some(key.sibling(service.companion_of.as_deref()?)));
+    let each = chain.into_iter().chain(original.iter().flat_map(|original| alias::chain(cx, original)));
     let guards = each.map(|(key, service)| Guard::of_backend(service).on(&format!("Service {key}")));
     guards.reduce(|all, next| all.and(&next)).unwrap_or_default()
 }

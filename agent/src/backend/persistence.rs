@@ -42,8 +42,9 @@ pub(super) fn of_service(
     notices: &mut Vec<Notice>,
 ) -> Option<Persistence> {
     let Located { aliases, key, service, carried, .. } = located;
-    let holders = [*service].into_iter().chain(aliases.iter().rev().map(|(_, alias)| *alias));
-    let asked = holders.filter_map(|holder| Settings::of(&holder.annotations).sessions()).next();
+    let mut holders = [*service].into_iter().chain(aliases.iter().rev().map(|(_, alias)| *alias));
+    let holder = holders.find(|holder| holder.annotations.contains_key("fairlead.dev/session-persistence"));
+    let asked = holder.and_then(|holder| Settings::of(&holder.annotations).sessions());
     if traffic == Traffic::Copies || (asked.is_none() && traffic != Traffic::Sessions) {
         return None;
     }

@@ -59,7 +59,9 @@ pub(crate) fn reach(cx: &JobContext, key: &Key, service: &Service, port: &Servic
     match transport.stage(options.class, need) {
         Stage::NodePort => by_node_port(options.ask),
         Stage::ToTunnel if matches!(by_node_port(false), Reach::By(_)) => {
-            if options.ask && matches!(by_tunnel(cx, key, carried, options), Reach::By(_)) {
+            if options.ask && alias::is_api_server(key) {
+                transport::hold_move(cx, format!("the end of all routes to {key}, which a connector never dials"));
+            } else if options.ask && matches!(by_tunnel(cx, key, carried, options), Reach::By(_)) {
                 let stored = tunnel::stored(cx, key, carried);
                 if stored.is_none_or(|stored| options.peers.is_some_and(|peers| *peers != stored.exported_to)) {
                     transport::hold_move(cx, format!("the PublishedService of the Service {key} to be stored"));

@@ -16,7 +16,7 @@ pub use self::contents::{Content, ContentKind, Expiry, Fetch};
 use self::kind_store::{AnyStore, KindStore};
 pub use self::kind_store::{Erased, Part, Registered, Source, Watched};
 pub use self::objects::{Endpoint, Namespace, Node, Service, Slice};
-pub(crate) use self::objects::{Published, TO_CONNECTORS, created, is_our_condition, without_tracking};
+pub(crate) use self::objects::{Published, created, is_our_condition, without_tracking};
 
 /// How many nodes are asked whether they answer on the health port.
 const SAMPLED_NODES: usize = 8;

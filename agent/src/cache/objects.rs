@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::{
-    COMPANION_OF, COMPANION_SLICE_MANAGER, DOMAIN, MIRROR_DOMAIN, PublishedService, PublishedServiceSpec,
-    SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_CLASS, SERVICE_READY, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
+    COMPANION_OF, COMPANION_SLICE_MANAGER, DOMAIN, MIRROR_DOMAIN, MIRROR_TO_CONNECTORS, PublishedService,
+    PublishedServiceSpec, SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_CLASS, SERVICE_READY, SLICE_MANAGER,
+    SLICE_SERVICE, is_of_hub,
 };
 use fairlead_proto::{Family, names};
 use fairlead_runtime::Key;
@@ -18,8 +19,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use super::{Part, Source, Watched};
 use crate::options::AddressType;
 
-/// Labels the slices by which a mirror takes the tunnel.
-pub(crate) const TO_CONNECTORS: &str = "mirror.fairlead.dev/to-connectors";
 const CLOUD_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
 /// What the agent keeps of a Service.
@@ -159,7 +158,7 @@ impl Watched for Slice {
         Self {
             is_copy: manager.is_some_and(|manager| manager == COMPANION_SLICE_MANAGER),
             of_mirror: manager.is_some_and(|manager| manager == MIRROR_DOMAIN),
-            to_connectors: labels.contains_key(TO_CONNECTORS),
+            to_connectors: labels.contains_key(MIRROR_TO_CONNECTORS),
             service: labels.remove(SLICE_SERVICE),
             address_type: slice.address_type,
             ports: slice.ports.unwrap_or_default(),

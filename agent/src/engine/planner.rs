@@ -72,6 +72,8 @@ pub enum HubTransport {
         services_by_tunnel: bool,
         /// Whether routes, Ingresses and exports should take the tunnel.
         routes_by_tunnel: bool,
+        /// Whether NodePorts would get no traffic, since the hub has admitted no node.
+        lacks_admitted_node: bool,
     },
 }
 
@@ -232,8 +234,9 @@ impl Planner {
                 let told = (!catalog.hub_has_tunnel()).then(|| tell(HubTransport::NoTunnel)).flatten();
                 return self.readers(renamed.into_iter().chain(told));
             }
-            hub_message::Body::Transport(TransportSettings { services_by_tunnel, routes_by_tunnel, .. }) => {
-                tell(HubTransport::Settings { services_by_tunnel, routes_by_tunnel })
+            hub_message::Body::Transport(settings) => {
+                let TransportSettings { services_by_tunnel, routes_by_tunnel, lacks_admitted_node, .. } = settings;
+                tell(HubTransport::Settings { services_by_tunnel, routes_by_tunnel, lacks_admitted_node })
             }
             hub_message::Body::Trust(_) => None,
             hub_message::Body::Want(want) => {

@@ -132,7 +132,8 @@ fn presumed(cx: &Reader, told: HubTransport) -> Transport {
     let lost_its_record = cx.untracked().list::<Published>("").next().is_some();
     match cx.count::<Served>(&Key::default()) > 0 && !lost_its_record {
         true => Transport::default(),
-        false => Transport { unconfirmed: lost_its_record, ..Transport::as_told(told) },
+        false if lost_its_record => Transport { hashes: Stage::Tunnel, unconfirmed: true, ..Transport::as_told(told) },
+        false => Transport::as_told(told),
     }
 }
 
@@ -142,6 +143,9 @@ fn advance(cx: &JobContext, before: Transport, told: HubTransport) -> Transport 
     let mut next = before.heading_for(told, *tunnel == TunnelState::Up);
     if next.is_moving() {
         let awaited = cx.facts(&Key::default()).next().map(|Unprepared(awaited)| awaited.as_str());
+        let lacks_node = matches!(told, HubTransport::Settings { lacks_admitted_node: true, .. })
+            && next.stages().contains(&Stage::ToNodePort);
+        let awaited = lacks_node.then_some("a node within the Tenant's backendCIDRs").or(awaited);
         let prepared = awaited.is_none() && cx.has_lasted_in(next.round(), "a prepared path", SETTLE);
         if cx.hub_is_connected() {
             // A tunnel that is down serves nobody, so the NodePorts need not wait for each other.

@@ -80,9 +80,10 @@ impl Stage {
 impl Transport {
     /// The transport of a cluster that has no traffic to move.
     pub(super) fn as_told(told: HubTransport) -> Self {
-        let HubTransport::Settings { services_by_tunnel, routes_by_tunnel } = told else { return Self::default() };
+        let HubTransport::Settings { services_by_tunnel, routes_by_tunnel, .. } = told else { return Self::default() };
         let [services, routes] = [services_by_tunnel, routes_by_tunnel].map(|tunnel| Stage::new(tunnel, tunnel));
-        Self { services, routes, hashes: Stage::Tunnel, hub_has_tunnel: true, unconfirmed: false }
+        // Where the tunnel need not work, hashes wait until it does.
+        Self { services, routes, hashes: services, hub_has_tunnel: true, unconfirmed: false }
     }
 
     /// The stage of one backend.
@@ -103,7 +104,7 @@ impl Transport {
 
     /// Begins or calls off the moves that `told` asks for.
     pub(super) fn heading_for(self, told: HubTransport, tunnel_is_up: bool) -> Self {
-        let HubTransport::Settings { services_by_tunnel, routes_by_tunnel } = told else {
+        let HubTransport::Settings { services_by_tunnel, routes_by_tunnel, .. } = told else {
             return Self { unconfirmed: self.unconfirmed, ..Self::default() };
         };
         Self {
@@ -135,7 +136,7 @@ impl Transport {
         self.stages().into_iter().fold(0, |round, stage| round * 4 + stage as i64)
     }
 
-    fn stages(&self) -> [Stage; 3] {
+    pub(super) fn stages(&self) -> [Stage; 3] {
         [self.services, self.routes, self.hashes]
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::labels::MANAGED_BY;
 pub use crate::labels::{ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_MANAGER, SLICE_SERVICE};
-use crate::names::HUB;
+use crate::names::{HUB, RELAY};
 
 /// The prefix of Fairlead's keys, and the API group of its kinds.
 pub const DOMAIN: &str = "fairlead.dev";
@@ -80,6 +80,12 @@ pub const MIRROR_OF: &str = "fairlead.dev/mirror-of";
 pub const MIRROR_DOMAIN: &str = "mirror.fairlead.dev";
 /// Annotates a mirror with its [`MirrorPlace`](super::MirrorPlace), in JSON.
 pub const MIRROR_PLACE: &str = "mirror.fairlead.dev/place";
+/// Annotates a mirror with its [`MirrorPlace`](super::MirrorPlace) behind the tunnel.
+pub const MIRROR_TUNNEL_PLACE: &str = "mirror.fairlead.dev/tunnel-place";
+/// Labels the EndpointSlices by which a mirror takes the tunnel.
+pub const MIRROR_TO_CONNECTORS: &str = "mirror.fairlead.dev/to-connectors";
+/// Begins the name in the origin of a load balancer for imports through the tunnel.
+pub const TUNNEL_IMPORTS_PREFIX: &str = "tunnel-";
 /// Annotates a mirror with the import Proxy that carries its traffic.
 pub const MIRROR_IMPORT_PROXY: &str = "mirror.fairlead.dev/gateway";
 /// Annotates a mirror with the keys of its exporter's labels, so that labels which others add can stay.
@@ -87,5 +93,6 @@ pub const MIRROR_COPIED_LABELS: &str = "mirror.fairlead.dev/copied-labels";
 
 /// Whether an object with these labels belongs to a hub that runs in the same cluster.
 pub fn is_of_hub(labels: &BTreeMap<String, String>) -> bool {
-    [MANAGED_BY, "app.kubernetes.io/name"].iter().any(|key| labels.get(*key).is_some_and(|value| value == HUB))
+    let mut names = [MANAGED_BY, "app.kubernetes.io/name"].into_iter().filter_map(|key| labels.get(key));
+    names.any(|name| name == HUB || name == RELAY)
 }

@@ -125,9 +125,12 @@ fn a_standby_takes_the_way_of_its_service_and_comes_before_pods_that_are_stoppin
 }
 
 #[test]
-fn a_hash_takes_the_tunnel_under_node_port() {
+fn a_hash_takes_the_tunnel_under_node_port_once_a_connector_has_one() {
     let mut tenant = Tenant::new(NODE_PORT);
     tenant.apply("Service", "db", "", &format!("{BALANCER}, sessionAffinity: ClientIP"));
+    assert_eq!(tenant.ways("db"), ["node 30432"]);
+    tenant.tunnel(TunnelState::Up);
+    tenant.wait(SETTLE);
     tenant.apply("Service", "hashed", "fairlead.dev/algorithm: consistent-hash", BALANCER);
     assert_eq!([tenant.ways("db"), tenant.ways("hashed")], [["tunnel shop/db:5432"], ["tunnel shop/hashed:5432"]]);
 

@@ -90,6 +90,43 @@ fn a_tls_policy_on_the_service_holds_through_its_alias() {
 }
 
 #[test]
+fn a_tls_policy_for_a_port_of_an_alias_holds_whatever_the_service_calls_that_port() {
+    let mut tenant = Tenant::new(TUNNEL);
+    let target = "{group: '', kind: Service, name: inner, sectionName: secure}";
+    let validation = "validation: {hostname: web.test, wellKnownCACertificates: System}";
+    tenant.apply("BackendTLSPolicy", "tls", "", &format!("targetRefs: [{target}], {validation}"));
+    tenant.apply(
+        "Service",
+        "inner",
+        "",
+        "type: ExternalName, externalName: web.shop.svc, ports: [{name: secure, port: 80}]",
+    );
+    tenant.external("outer", "inner.shop.svc", "");
+    for alias in ["inner", "outer"] {
+        tenant.route("HTTPRoute", "site", &format!("name: {alias}, port: 80"));
+        assert_eq!(tenant.sent_route("site").destinations.remove(0).tls.unwrap().server_name, "web.test", "{alias}");
+    }
+}
+
+#[test]
+fn a_companion_is_no_way_around_the_guard_of_its_service() {
+    let mut tenant = Tenant::new(NODE_PORT);
+    tenant.apply(
+        "Service",
+        "till",
+        "fairlead.dev/source-ranges: 10.1.0.0/16",
+        "ports: [{port: 80}], selector: {app: till}",
+    );
+    tenant.ingress("guarded", "till", "number: 80");
+    assert_eq!(tenant.companions(), ["till-nodeport"]);
+    tenant.external("alias", "till-nodeport.shop.svc", "");
+    let verdict = tenant.verdict_on("alias");
+    assert!(verdict.starts_with("False RefNotPermitted"), "{verdict}");
+    tenant.route("HTTPRoute", "direct", "name: till-nodeport, port: 80");
+    assert_eq!(tenant.sent_route("direct").rules.remove(0).source_ranges.unwrap().cidrs, ["10.1.0.0/16"]);
+}
+
+#[test]
 fn an_alias_that_leads_nowhere_in_a_circle_or_to_the_api_server_is_refused() {
     let mut tenant = Tenant::with_flags(TUNNEL, &["--external-names=*.svc,*.cluster.local"]);
     tenant.apply("Service", "default/kubernetes", "", "ports: [{port: 80}]");

@@ -159,6 +159,36 @@ fn the_tunnel_serves_until_every_node_port_is_open() {
 }
 
 #[test]
+fn the_tunnel_serves_until_the_hub_has_admitted_a_node() {
+    let mut tenant = live(Some(TUNNEL));
+    tenant.tunnel(TunnelState::Up);
+    tenant
+        .rig
+        .hear(hub_message::Body::Transport(TransportSettings { lacks_admitted_node: true, ..Default::default() }));
+    tenant.wait(LONG);
+    assert_eq!(ways(&mut tenant), BY_TUNNEL);
+    assert!(tenant.told("Pod fairlead-system/agent", &["TransportPending", "backendCIDRs"]));
+    tenant.tell(NODE_PORT);
+    tenant.wait(SETTLE);
+    assert_eq!(ways(&mut tenant), BY_NODE_PORT);
+}
+
+#[test]
+fn a_route_to_the_api_server_holds_a_move_to_the_tunnel_back() {
+    let mut tenant = live(Some(NODE_PORT));
+    tenant.apply("Service", "default/kubernetes", "", "type: NodePort, ports: [{port: 80, nodePort: 30443}]");
+    tenant.ingress("default/api", "kubernetes", "number: 80");
+    tenant.tunnel(TunnelState::Up);
+    tenant.tell(TUNNEL);
+    tenant.wait(LONG);
+    assert_eq!(ways(&mut tenant), BY_NODE_PORT);
+    assert!(tenant.told("Pod fairlead-system/agent", &["TransportPending", "default/kubernetes"]));
+    tenant.remove("Ingress", "default/api");
+    tenant.wait(LONG);
+    assert_eq!(ways(&mut tenant), BY_TUNNEL);
+}
+
+#[test]
 fn only_the_hub_brings_node_ports_back_when_the_tunnel_is_down() {
     let mut tenant = live(Some(TUNNEL));
     tenant.tunnel(down());

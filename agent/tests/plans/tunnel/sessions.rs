@@ -113,6 +113,18 @@ fn a_services_annotation_gives_the_same_sessions_to_routes_ingresses_and_routers
 }
 
 #[test]
+fn a_service_that_turns_sessions_off_overrules_its_alias() {
+    let mut tenant = Tenant::new(TUNNEL);
+    let spec = "type: ExternalName, externalName: cart.shop.svc";
+    tenant.apply("Service", "alias", "fairlead.dev/session-persistence: cookie", spec);
+    tenant.ingress("site", "alias", "number: 80");
+    for (annotations, kept) in [("", true), ("fairlead.dev/session-persistence: 'off'", false)] {
+        tenant.apply("Service", "cart", annotations, PORT);
+        assert_eq!(tenant.sent_route("site").rules[0].forward_to[0].persistence.is_some(), kept);
+    }
+}
+
+#[test]
 fn an_annotation_that_cannot_be_honoured_is_reported_and_the_service_is_served_without_sessions() {
     let mut tenant = Tenant::new(NODE_PORT);
     for (name, annotation) in [

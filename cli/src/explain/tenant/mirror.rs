@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::{ImportListeners, MIRROR_PLACE, MirrorPlace};
+use fairlead_api::tenant_cluster::{
+    ImportListeners, MIRROR_PLACE, MIRROR_TO_CONNECTORS, MIRROR_TUNNEL_PLACE, MirrorPlace, TUNNEL_IMPORTS_PREFIX,
+};
 use fairlead_proto::{Kind as Stored, Reason};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -15,12 +17,6 @@ use crate::exit;
 use crate::explain::frontend;
 use crate::explain::step::{Stage, Step, StepBuilder};
 use crate::output::count;
-
-/// What the agent writes for a mirror that takes the tunnel: the annotation with its place, the label of its slices,
-/// and the start of the name in its load balancer's origin.
-const TUNNEL_PLACE: &str = "mirror.fairlead.dev/tunnel-place";
-const TO_CONNECTORS: &str = "mirror.fairlead.dev/to-connectors";
-const TUNNEL_PREFIX: &str = "tunnel-";
 
 /// The way that a mirror's new connections take. During a change of transport, it has a place on the other way too.
 struct Way {
@@ -35,11 +31,12 @@ impl Way {
     fn of(mirror: &Value, slices: &[EndpointSlice]) -> Option<Self> {
         let way = |(by_tunnel, annotation)| {
             let place = serde_json::from_str(text(&mirror["metadata"]["annotations"][annotation])).ok()?;
-            let own: Vec<_> = slices.iter().filter(|it| it.labels().contains_key(TO_CONNECTORS) == by_tunnel).collect();
+            let own: Vec<_> =
+                slices.iter().filter(|it| it.labels().contains_key(MIRROR_TO_CONNECTORS) == by_tunnel).collect();
             let addresses = own.iter().flat_map(|slice| &slice.endpoints).flat_map(|it| it.addresses.clone()).collect();
             Some(Self { by_tunnel, place, has_slices: !own.is_empty(), addresses })
         };
-        let ways = [(false, MIRROR_PLACE), (true, TUNNEL_PLACE)].into_iter().filter_map(way);
+        let ways = [(false, MIRROR_PLACE), (true, MIRROR_TUNNEL_PLACE)].into_iter().filter_map(way);
         ways.max_by_key(|way| (!way.addresses.is_empty(), way.has_slices))
     }
 
@@ -79,7 +76,7 @@ impl Explainer<'_> {
             return Ok(vec![step.broken(Reason::NotImported, "the agent has given it no way to the hub")]);
         };
         let ports: Vec<u32> = way.place.ports.values().map(|number| (*number).into()).collect();
-        let name = format!("{}{}", if way.by_tunnel { TUNNEL_PREFIX } else { "" }, way.place.origin_name());
+        let name = format!("{}{}", if way.by_tunnel { TUNNEL_IMPORTS_PREFIX } else { "" }, way.place.origin_name());
         let origin = ("Imports", self.agent.namespace.as_str(), &*name);
         let trace = self.trace(Stored::LoadBalancer, origin, &ports).await;
 
@@ -124,13 +121,14 @@ mod tests {
     /// The way of a mirror that has a place on both, with these addresses in its slice for each.
     fn way(direct: Option<&[&str]>, tunnel: Option<&[&str]>) -> Way {
         let place = r#"{"part":0,"ports":{"80/TCP":10001}}"#;
-        let mirror = json!({"metadata": {"annotations": {MIRROR_PLACE: place, TUNNEL_PLACE: place}}});
+        let mirror = json!({"metadata": {"annotations": {MIRROR_PLACE: place, MIRROR_TUNNEL_PLACE: place}}});
         let slice = |(addresses, labels): (Option<&[&str]>, Value)| {
             let endpoints: Vec<_> = addresses?.iter().map(|address| json!({"addresses": [address]})).collect();
             let slice = json!({"metadata": {"labels": labels}, "addressType": "IPv4", "endpoints": endpoints});
             Some(serde_json::from_value(slice).unwrap())
         };
-        let slices = [(direct, json!({})), (tunnel, json!({TO_CONNECTORS: "true"}))].into_iter().filter_map(slice);
+        let slices =
+            [(direct, json!({})), (tunnel, json!({MIRROR_TO_CONNECTORS: "true"}))].into_iter().filter_map(slice);
         Way::of(&mirror, &slices.collect::<Vec<_>>()).unwrap()
     }
 

@@ -103,7 +103,7 @@ spec:
                 maxItems: 256
                 type: array
               egressCIDRs:
-                description: "The networks that the tenant cluster's connections come from. Only they reach the tenant's imports. Absent or empty: the addresses of its admitted nodes."
+                description: "The networks that the tenant cluster's connections come from. Only they reach those of the tenant's imports that do not take its tunnel. Absent or empty: the addresses of its admitted nodes."
                 items:
                   format: cidr
                   type: string
@@ -340,7 +340,7 @@ spec:
                     maxItems: 256
                     type: array
                   egressCIDRs:
-                    description: "The networks that the tenant cluster's connections come from. Only they reach the tenant's imports. Absent or empty: the addresses of its admitted nodes."
+                    description: "The networks that the tenant cluster's connections come from. Only they reach those of the tenant's imports that do not take its tunnel. Absent or empty: the addresses of its admitted nodes."
                     items:
                       format: cidr
                       type: string

@@ -28,7 +28,9 @@ impl TransportSync {
     pub fn review(&mut self, crds: &CrdCache) {
         let settings = self.tenant.as_deref().map(|tenant| {
             let (ByTunnel { services, routes }, ports) = (crds.by_tunnel(tenant), &crds.relay_ports);
+            let admitted = crds.tenant(tenant).and_then(|tenant| tenant.status.as_ref()?.nodes).unwrap_or(0);
             TransportSettings {
+                lacks_admitted_node: !(services && routes) && admitted == 0,
                 services_by_tunnel: services,
                 routes_by_tunnel: routes,
                 relay_ports: ports.by_hub_port.iter().map(|(hub, relay)| ((*hub).into(), (*relay).into())).collect(),
@@ -82,6 +84,19 @@ mod tests {
             });
             let told = TransportSync::new(TENANT, &hello(), &crds).next_message().unwrap();
             assert_eq!((told.services_by_tunnel, told.routes_by_tunnel), expected, "{spec} {status}");
+        }
+    }
+
+    #[test]
+    fn an_agent_hears_whether_the_node_ports_that_it_should_use_have_a_node() {
+        for (transport, nodes, expected) in [("NodePort", 0, true), ("NodePort", 1, false), ("Tunnel", 0, false)] {
+            let mut crds = fixture::crds();
+            fixture::edit_tenant(&mut crds, |tenant| {
+                tenant.spec = from_value(json!({"transport": transport, "backendCIDRs": ["192.0.2.0/24"]})).unwrap();
+                tenant.status = from_value(json!({"nodes": nodes})).unwrap();
+            });
+            let told = TransportSync::new(TENANT, &hello(), &crds).next_message().unwrap();
+            assert_eq!(told.lacks_admitted_node, expected, "{transport} with {nodes}");
         }
     }
 

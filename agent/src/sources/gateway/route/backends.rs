@@ -136,9 +136,9 @@ impl Backends<'_, '_> {
         }
         if let Some(certificate) = self.client_certificate {
             // A policy on an alias comes before one on the Service that the alias leads to.
-            let holders = [service, &resolved.service];
-            self.found.policies.extend(holders.iter().flat_map(|holder| policy::naming(cx, holder)).cloned());
-            if let Some(tls) = holders.iter().find_map(|holder| policy::tls_for(cx, holder, &resolved.port_name)) {
+            let holders = &resolved.port_names;
+            self.found.policies.extend(holders.iter().flat_map(|(holder, _)| policy::naming(cx, holder)).cloned());
+            if let Some(tls) = holders.iter().find_map(|(holder, port_name)| policy::tls_for(cx, holder, port_name)) {
                 self.found.opens_tls = true;
                 let presenting =
                     |client_certificate| tls.map(|tls| fairlead_proto::BackendTls { client_certificate, ..tls });

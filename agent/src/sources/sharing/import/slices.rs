@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_api::tenant_cluster::{MIRROR_DOMAIN, MirrorPlace, SLICE_MANAGER, SLICE_SERVICE, carried_port};
+use fairlead_api::tenant_cluster::{
+    MIRROR_DOMAIN, MIRROR_TO_CONNECTORS, MirrorPlace, SLICE_MANAGER, SLICE_SERVICE, carried_port,
+};
 use fairlead_proto::{Family, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::discovery::v1::{EndpointPort, EndpointSlice};
 
 use super::way::Way;
 use crate::backend::slices::{DesiredSlice, owned_by};
-use crate::cache::{Endpoint, Service, Slice, TO_CONNECTORS};
+use crate::cache::{Endpoint, Service, Slice};
 use crate::engine::{JobContext, Reader};
 
 /// The stored slices of one mirror and one way. A slice without endpoints still keeps its numbers from other mirrors.
@@ -64,7 +66,7 @@ impl<'a> Slices<'a> {
             }
             let key = self.key(service, family, place);
             let labels = [(SLICE_SERVICE, name), (SLICE_MANAGER, MIRROR_DOMAIN)].into_iter();
-            let labels = labels.chain((self.way == Way::Tunnel).then_some((TO_CONNECTORS, "true")));
+            let labels = labels.chain((self.way == Way::Tunnel).then_some((MIRROR_TO_CONNECTORS, "true")));
             let metadata = owned_by(name, &service.revision.uid, labels);
             let slice = DesiredSlice { metadata, address_type, endpoints: &endpoints, ports: &ports };
             slice.write(&key, unused.remove(&key)).into_iter().for_each(|write| cx.out.write(write));

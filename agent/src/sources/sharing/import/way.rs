@@ -1,11 +1,8 @@
 //! The two ways from a mirror to the hub. Each has its own load balancers, and its own record and slices on the mirror.
 
-use fairlead_api::tenant_cluster::{MIRROR_PLACE, MirrorPlace};
+use fairlead_api::tenant_cluster::{MIRROR_PLACE, MIRROR_TUNNEL_PLACE, MirrorPlace, TUNNEL_IMPORTS_PREFIX};
 
 use crate::cache::Slice;
-
-/// Annotates a mirror with its [`MirrorPlace`] behind the tunnel.
-const TUNNEL_PLACE: &str = "mirror.fairlead.dev/tunnel-place";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -32,7 +29,7 @@ impl Way {
     pub fn annotation(self) -> &'static str {
         match self {
             Self::Direct => MIRROR_PLACE,
-            Self::Tunnel => TUNNEL_PLACE,
+            Self::Tunnel => MIRROR_TUNNEL_PLACE,
         }
     }
 
@@ -40,7 +37,7 @@ impl Way {
     pub fn prefix(self) -> &'static str {
         match self {
             Self::Direct => "",
-            Self::Tunnel => "tunnel-",
+            Self::Tunnel => TUNNEL_IMPORTS_PREFIX,
         }
     }
 
