@@ -235,6 +235,8 @@ static_resources:
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          max_connection_duration: 604800s
         explicit_http_config:
           http2_protocol_options:
             allow_connect: true

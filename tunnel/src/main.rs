@@ -6,6 +6,7 @@ use anyhow::Context;
 use clap::Parser;
 use fairlead_runtime::logging::exit_code;
 use fairlead_tunnel::{connector, relay};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Carries traffic from Envoy to a tenant's pods.
 #[derive(Debug, Parser)]
@@ -24,6 +25,11 @@ fn main() -> ExitCode {
         Role::Connector(options) => &options.process,
     };
     process.logging.install();
+    // A container may start with a soft limit of 1,024, and each connection to a pod takes a descriptor.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit on open files: {cause}");
+    }
     // The watches run on the main thread, so that a long listing delays no traffic.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(process.workers.get()).enable_all().build();

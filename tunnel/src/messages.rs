@@ -36,6 +36,9 @@ pub struct Open {
     /// In a stream that a connector opens: the tenant's load balancer for imports that `port` belongs to.
     #[prost(string, tag = "10")]
     pub load_balancer: String,
+    /// Whether the stream is reset soon after its tunnel falls silent, since new clients may be sent on it.
+    #[prost(bool, tag = "11")]
+    pub is_pooled: bool,
 }
 
 impl Open {

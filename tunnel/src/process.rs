@@ -58,7 +58,11 @@ pub(crate) async fn follow<K, T>(client: &Client, scope: Scope, apply: impl Fn(E
 where
     K: Resource<DynamicType = ()> + DeserializeOwned + Into<T>,
 {
-    Watch::new::<K>(client, scope).run(K::into, |event| ready(apply(event))).await;
+    let applied = |event| {
+        apply(event);
+        ready(())
+    };
+    Watch::new::<K>(client, scope).run(K::into, applied).await;
 }
 
 /// Hands each version of a Secret in this pod's namespace to `apply`, for ever. A deletion changes nothing, since the

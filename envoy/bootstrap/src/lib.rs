@@ -218,6 +218,8 @@ fn relay_cluster(settings: &Bootstrap, folder: &str) -> Value {
             "max_concurrent_streams": fairlead_proto::tunnel::STREAMS_PER_CONNECTION,
             "connection_keepalive": {"interval": "3s", "timeout": "5s"},
         }},
+        // A relay closes a connection once its CA is gone. So new streams move on within a week, long before that.
+        "common_http_protocol_options": {"max_connection_duration": "604800s"},
     });
     let most = u32::MAX;
     let mut cluster = http2_cluster(RELAY_CLUSTER, settings.relay_host, settings.relay_port, settings.families, http2);

@@ -47,8 +47,11 @@ impl Decoder {
     }
 }
 
-/// The type and the value of the first capsule, and how many bytes follow it. `None` if it is not complete.
-fn capsule(mut bytes: &[u8]) -> Result<Option<(u64, &[u8], usize)>, Malformed> {
+/// A capsule's type and value, and how many bytes follow it.
+type Capsule<'a> = (u64, &'a [u8], usize);
+
+/// The first capsule. `None` if it is not complete.
+fn capsule(mut bytes: &[u8]) -> Result<Option<Capsule<'_>>, Malformed> {
     let Some(kind) = number(&mut bytes) else { return Ok(None) };
     let Some(length) = number(&mut bytes) else { return Ok(None) };
     let length = usize::try_from(length).ok().filter(|length| *length <= DATAGRAM_BYTES + LONGEST_NUMBER);

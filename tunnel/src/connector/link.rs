@@ -42,6 +42,7 @@ pub struct Credentials {
     host: String,
     port: u16,
     dialer: RelayDialer,
+    authorities: Arc<str>,
 }
 
 impl Credentials {
@@ -52,12 +53,16 @@ impl Credentials {
         };
         let (host, port) = dial::host_and_port(text(RELAY_ADDRESS)?)?;
         let identity = (&dial::Key::from_pem(text(PRIVATE_KEY)?)?, text(CERTIFICATE)?);
-        Ok(Self { host, port, dialer: RelayDialer::new(dial::client_config(text(BUNDLE)?, Some(identity))?) })
+        let authorities = text(BUNDLE)?;
+        let dialer = RelayDialer::new(dial::client_config(authorities, Some(identity))?);
+        Ok(Self { host, port, dialer, authorities: authorities.into() })
     }
 }
 
 struct Tunnel {
     relay: String,
+    /// The CAs when it was opened. A relay closes a tunnel once its CA is gone, so one from other CAs is replaced early.
+    authorities: Arc<str>,
     session: Session,
     /// Cancelled when new streams should take another tunnel.
     retired: CancellationToken,
@@ -99,12 +104,8 @@ impl Tunnels {
         live.min_by_key(rank).map(|tunnel| tunnel.session.clone())
     }
 
-    pub fn retire_all(&self) {
-        self.open.lock().iter().for_each(|tunnel| tunnel.retired.cancel());
-    }
-
-    /// The longest pause before the next attempt. `None` if every relay has a tunnel.
-    fn urgency(&self) -> Option<Duration> {
+    /// The longest pause before the next attempt. `None` if every relay has a tunnel from these `authorities`.
+    fn urgency(&self, authorities: &str) -> Option<Duration> {
         let open = self.open.lock();
         let usable = || open.iter().filter(|tunnel| tunnel.is_usable());
         if usable().all(|tunnel| tunnel.session.is_draining()) {
@@ -113,15 +114,15 @@ impl Tunnels {
         let is_held = |relay: &String| usable().any(|tunnel| tunnel.relay == *relay);
         let holds_all =
             |tunnel: &Tunnel| tunnel.session.notices().borrow().iter().all(|it| it.relays.iter().all(is_held));
-        (!usable().all(holds_all)).then_some(LAST_PAUSE)
+        (!usable().all(|tunnel| holds_all(tunnel) && *tunnel.authorities == *authorities)).then_some(LAST_PAUSE)
     }
 
-    /// Adds a tunnel in place of any silent one to its relay, unless that relay has a live one.
+    /// Adds a tunnel in place of any silent or outdated one to its relay, unless that relay has one that will do.
     fn add(&self, new: Tunnel) -> bool {
         let mut open = self.open.lock();
         open.retain(|tunnel| !tunnel.session.is_closed());
         let to_same_relay = || open.iter().filter(|tunnel| tunnel.relay == new.relay);
-        if to_same_relay().any(Tunnel::is_usable) {
+        if to_same_relay().any(|tunnel| tunnel.is_usable() && tunnel.authorities == new.authorities) {
             return false;
         }
         to_same_relay().for_each(|tunnel| tunnel.retired.cancel());
@@ -148,7 +149,8 @@ impl Connector {
         loop {
             while tasks.try_join_next().is_some() {}
             attempts.retain(|attempt| !attempt.is_closed());
-            let wanted = credentials.borrow_and_update().clone().zip(self.tunnels.urgency());
+            let present = credentials.borrow_and_update().clone();
+            let wanted = present.and_then(|it| self.tunnels.urgency(&it.authorities).map(|longest| (it, longest)));
             let wait = match wanted {
                 Some((credentials, longest)) => {
                     if attempts.len() < ATTEMPTS {
@@ -174,7 +176,7 @@ impl Connector {
 
     /// Dials a relay, and serves that tunnel until it ends. `under_way` is dropped once the outcome is known.
     async fn run_tunnel(self: Arc<Self>, credentials: Credentials, under_way: oneshot::Receiver<()>) {
-        let Credentials { host, port, dialer } = credentials;
+        let Credentials { host, port, dialer, authorities } = credentials;
         let session = Session::new(Side::Dialer, self.budget.clone());
         let mut relay = None;
         let attempt = async {
@@ -183,7 +185,7 @@ impl Connector {
             tokio::select! {
                 // A refusal comes just before the end of its connection, and says more.
                 biased;
-                outcome = self.attend(&session, &mut relay, under_way) => outcome,
+                outcome = self.attend(&session, authorities, &mut relay, under_way) => outcome,
                 cause = session.clone().run(connection, opened) => Err(anyhow!(cause)),
             }
         };
@@ -205,6 +207,7 @@ impl Connector {
     async fn attend(
         &self,
         session: &Session,
+        authorities: Arc<str>,
         relay: &mut Option<String>,
         under_way: oneshot::Receiver<()>,
     ) -> anyhow::Result<()> {
@@ -212,9 +215,11 @@ impl Connector {
         timeout(GREETING_DEADLINE, notices.wait_for(Option::is_some)).await.context("the relay sent no greeting")??;
         let greeting = notices.borrow_and_update().clone().unwrap_or_default();
         ensure!(greeting.refusal.is_empty(), "the relay refused it: {}", greeting.refusal.escape_debug());
-        let retired = CancellationToken::new();
+        // A dial that ends after the connector has begun to stop gives a tunnel that drains from the start.
+        let retired = self.stopping.child_token();
         if !self.tunnels.add(Tunnel {
             relay: greeting.relay.clone(),
+            authorities,
             session: session.clone(),
             retired: retired.clone(),
         }) {
@@ -223,7 +228,7 @@ impl Connector {
         drop(under_way);
         tracing::info!(relay = greeting.relay, "opened a tunnel");
         *relay = Some(greeting.relay);
-        session.announce(&Notice::default());
+        session.announce(&Notice { draining: retired.is_cancelled(), ..Notice::default() });
         let report_changes = async {
             loop {
                 self.tunnels.changed.notify_one();

@@ -65,7 +65,7 @@ pub struct Connector {
     /// The ports on which to accept for imports.
     pub import_ports: watch::Sender<ImportPorts>,
     imports: ImportState,
-    /// Cancelled when the connector begins to stop.
+    /// Cancelled when the connector begins to stop, which retires every tunnel.
     stopping: CancellationToken,
     /// Cancelled when the connector takes no more connections and UDP sessions for imports.
     handed_over: CancellationToken,
@@ -106,7 +106,6 @@ impl Connector {
         let mut tasks = tokio::task::JoinSet::new();
         stop.run_until_cancelled(self.keep_tunnels(&mut tasks)).await;
         self.stopping.cancel();
-        self.tunnels.retire_all();
         let drained = async {
             if self.import_ports.borrow().count() > 0 {
                 sleep(self.settings.handover).await;

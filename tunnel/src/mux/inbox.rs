@@ -1,7 +1,7 @@
 //! The receiving half of a stream: its bytes, and the window that limits them.
 //!
-//! The window doubles whenever the reader has run dry while the sender waited for credit, and shrinks whenever the
-//! reader falls behind. So it follows what the link's round trip needs, with no clock, and a slow client holds little.
+//! The window doubles whenever the reader has run dry while the sender waited for credit, and shrinks while the
+//! reader stays behind. So it follows what the link's round trip needs, with no clock, and a slow client holds little.
 
 use std::collections::VecDeque;
 
@@ -29,12 +29,14 @@ pub struct Inbox {
     owed: usize,
     /// Whether the sender has run out of credit since the reader last ran dry or fell behind.
     sender_waited: bool,
+    /// The bytes that the reader has passed on since it last ran dry.
+    since_dry: usize,
 }
 
 impl Default for Inbox {
     fn default() -> Self {
-        let (pieces, backlog, taken, owed, sender_waited) = Default::default();
-        Self { pieces, backlog, taken, window: FIRST_WINDOW, credit: FIRST_WINDOW, owed, sender_waited }
+        let (pieces, backlog, taken, owed, sender_waited, since_dry) = Default::default();
+        Self { pieces, backlog, taken, window: FIRST_WINDOW, credit: FIRST_WINDOW, owed, sender_waited, since_dry }
     }
 }
 
@@ -62,7 +64,9 @@ impl Inbox {
         self.backlog -= passed_on;
         self.owed += passed_on;
         let mut has_grown = false;
-        if self.backlog > self.window / 2 {
+        self.since_dry = if self.backlog == 0 { 0 } else { self.since_dry.saturating_add(passed_on) };
+        // A whole window can arrive at once, so a backlog shows a slow reader only once it has outlasted one.
+        if self.backlog > self.window / 2 && self.since_dry > self.window {
             let less = (passed_on / 2).min(self.window - FIRST_WINDOW);
             budget.return_growth(less);
             (self.window, self.owed, self.sender_waited) = (self.window - less, self.owed - less, false);

@@ -15,5 +15,5 @@ mod tests;
 
 pub use self::budget::{Budget, Limits};
 pub use self::frame::MAX_DATA;
-pub use self::session::{SILENCE, Session, Stream};
+pub use self::session::{SILENCE, Session, Stream, refuse};
 pub use self::state::Side;

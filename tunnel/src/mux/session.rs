@@ -23,11 +23,15 @@ use crate::messages::{Notice, Open};
 const HEARTBEAT: Duration = Duration::from_millis(750);
 /// A tunnel that has been silent for this long gets no new streams, and its connector dials another.
 pub const SILENCE: Duration = Duration::from_millis(2_500);
-/// A tunnel that has been silent for this long is closed. Until then its streams survive a network that recovers.
+/// A tunnel that has been silent for this long loses its pooled streams, so that no new request waits on them.
+const POOLED_SILENCE: Duration = Duration::from_millis(3_250);
+/// A tunnel that has been silent for this long is closed. Until then its other streams survive a network that recovers.
 const DEATH: Duration = Duration::from_secs(20);
 /// The streams' bytes that wait to be written. Streams take turns at this room, so a busy one delays others little.
 const UNWRITTEN_DATA: usize = 256 * 1024;
 const READ_BYTES: usize = 16 * 1024;
+/// After reading so much, a tunnel lets other tenants' tunnels have the thread.
+const TURN_BYTES: usize = 256 * 1024;
 
 /// One end of a tunnel. Clones share it.
 #[derive(Clone)]
@@ -84,11 +88,17 @@ impl Session {
 
     async fn read(&self, read: impl AsyncRead, opened: impl Fn(Open, Stream)) -> io::Result<()> {
         let (mut read, mut buffer, mut events) = (std::pin::pin!(read), Vec::new(), Vec::new());
+        let mut in_turn = 0;
         loop {
-            buffer.reserve(READ_BYTES);
-            if read.read_buf(&mut buffer).await? == 0 {
-                return Err(io::Error::other("the other end has closed the tunnel"));
+            if in_turn >= TURN_BYTES {
+                in_turn = 0;
+                tokio::task::yield_now().await;
             }
+            buffer.reserve(READ_BYTES);
+            in_turn += match read.read_buf(&mut buffer).await? {
+                0 => return Err(io::Error::other("the other end has closed the tunnel")),
+                bytes => bytes,
+            };
             *self.0.heard_at.lock() = Instant::now();
             let mut rest = &buffer[..];
             let received = self.with(|state| state.receive(&mut rest, &mut events));
@@ -126,6 +136,9 @@ impl Session {
     async fn keep_alive(&self) -> io::Result<()> {
         while self.silent_for() < DEATH {
             sleep(HEARTBEAT).await;
+            if self.silent_for() >= POOLED_SILENCE {
+                self.with(State::reset_pooled);
+            }
             self.with(|state| Frame::Heartbeat.encode(0, &mut state.unwritten));
         }
         Err(io::Error::new(io::ErrorKind::TimedOut, format!("the other end has been silent for {DEATH:?}")))
@@ -229,6 +242,16 @@ impl Session {
     }
 }
 
+/// Tells a caller why it gets no tunnel, and waits until it hangs up. Nothing that it sends is parsed.
+pub async fn refuse(mut connection: impl AsyncRead + AsyncWrite + Unpin, refusal: &str) -> io::Result<()> {
+    let (notice, mut frame) = (Notice { refusal: refusal.into(), ..Notice::default() }, Vec::new());
+    Frame::Notice(&notice.encode_to_vec()).encode(0, &mut frame);
+    connection.write_all(&frame).await?;
+    connection.flush().await?;
+    // Closing with unread bytes would reset the connection, which can drop the notice.
+    tokio::io::copy(&mut connection.take(READ_BYTES as u64), &mut tokio::io::sink()).await.map(drop)
+}
+
 impl PartialEq for Session {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -252,7 +275,11 @@ impl Stream {
         while !bytes.is_empty() {
             let credit = poll_fn(|cx| self.session.with(|state| state.poll_credit(self.id, cx.waker()))).await?;
             let (now, later) = bytes.split_at(credit.min(bytes.len()));
-            let room = self.session.0.room.acquire_many(u32::try_from(now.len()).unwrap_or(u32::MAX)).await;
+            let room = &self.session.0.room;
+            if room.available_permits() < now.len() {
+                self.session.with(|state| state.count_waiting(self.id, false))?;
+            }
+            let room = room.acquire_many(u32::try_from(now.len()).unwrap_or(u32::MAX)).await;
             let room = room.map_err(|_| io::ErrorKind::ConnectionReset)?;
             self.session.with(|state| state.send(self.id, now))?;
             // The writer gives the room back.

@@ -16,15 +16,19 @@ use crate::messages::{Notice, Open};
 
 /// What waits to be written beyond the streams' bytes. A peer that asks for more answers than it reads is cut off.
 const UNWRITTEN_BYTES: usize = 4 << 20;
-/// The most bytes in an [`Open`], which has three names and a peer's.
-const OPEN_BYTES: usize = 1024;
-/// What a stream that waits for credit is taken to hold at its other end: the window that Envoy has for it.
+/// The most bytes in an [`Open`], which has three names and a peer's, and in a connector's [`Notice`].
+const MESSAGE_BYTES: usize = 1024;
+/// What a stream that waits to send is taken to hold at its other end: the window that Envoy has for it.
 const WAITING_BYTES: usize = 256 * 1024;
 
 /// Which end of the connection this is. The dialer numbers its streams odd, and the listener even.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
+    /// A connector, or the hub.
     Dialer,
+    /// A relay that has dialled another.
+    Forwarder,
+    /// The relay that was dialled.
     Listener,
 }
 
@@ -56,6 +60,7 @@ struct StreamState {
     credit: usize,
     /// Whether [`WAITING_BYTES`] are counted for the stream.
     is_waiting: bool,
+    is_pooled: bool,
     has_finished: bool,
     peer_has_finished: bool,
     is_reset: bool,
@@ -89,7 +94,7 @@ fn reset() -> io::Error {
 impl State {
     pub fn new(side: Side, budget: Arc<Budget>) -> Self {
         let (streams, is_closed, unwritten, unwritten_data) = Default::default();
-        Self { side, budget, streams, last_id: (side == Side::Dialer).into(), is_closed, unwritten, unwritten_data }
+        Self { side, budget, streams, last_id: (side != Side::Listener).into(), is_closed, unwritten, unwritten_data }
     }
 
     pub fn streams(&self) -> usize {
@@ -101,6 +106,9 @@ impl State {
         while let Some((id, frame)) = Frame::decode(input)? {
             match frame {
                 Frame::Open(open) => events.extend(self.opened(id, open)?),
+                Frame::Notice(notice) if self.side == Side::Listener && notice.len() > MESSAGE_BYTES => {
+                    return Err(Violation("a notice is too large"));
+                }
                 Frame::Notice(notice) => {
                     events.push(Event::Notice(Notice::decode(notice).map_err(|_| Violation("a notice is malformed"))?));
                 }
@@ -115,18 +123,19 @@ impl State {
         if id % 2 == self.last_id % 2 || self.streams.contains_key(&id) {
             return Err(Violation("it has opened a stream with a number that it may not use"));
         }
-        let open = Some(open).filter(|open| open.len() <= OPEN_BYTES).and_then(|open| Open::decode(open).ok());
+        let open = Some(open).filter(|open| open.len() <= MESSAGE_BYTES).and_then(|open| Open::decode(open).ok());
         let open = open.ok_or(Violation("a request for a stream is malformed"))?;
-        if !self.add_stream(id) {
+        if !self.add_stream(id, false) {
             Frame::Refuse(Outcome::Busy as u8).encode(id, &mut self.unwritten);
             return Ok(None);
         }
         Ok(Some(Event::Opened(id, open)))
     }
 
-    fn add_stream(&mut self, id: u32) -> bool {
+    fn add_stream(&mut self, id: u32, is_pooled: bool) -> bool {
         let fits = !self.is_closed && self.budget.take_stream();
-        self.streams.extend(fits.then(|| (id, StreamState { credit: FIRST_WINDOW, ..StreamState::default() })));
+        self.streams
+            .extend(fits.then(|| (id, StreamState { credit: FIRST_WINDOW, is_pooled, ..StreamState::default() })));
         fits
     }
 
@@ -166,7 +175,7 @@ impl State {
                 break self.last_id;
             }
         };
-        if !self.add_stream(id) {
+        if !self.add_stream(id, open.is_pooled) {
             return Err(if self.is_closed { Outcome::NoTunnel } else { Outcome::Busy });
         }
         Frame::Open(&open.encode_to_vec()).encode(id, &mut self.unwritten);
@@ -207,21 +216,36 @@ impl State {
     /// How many bytes [`send`](Self::send) may be given, once that is at least one.
     pub fn poll_credit(&mut self, id: u32, waker: &Waker) -> Poll<io::Result<usize>> {
         let stream = self.streams.get_mut(&id).filter(|stream| !stream.is_reset).ok_or_else(reset)?;
-        // Only the relay reads ahead of the credit. A connector's unsent bytes wait in the kernel.
-        let must_wait = stream.credit == 0 && self.side == Side::Listener;
-        if must_wait && !stream.is_waiting && !self.budget.take_buffer(WAITING_BYTES, true) {
+        if stream.credit > 0 {
+            return Poll::Ready(Ok(stream.credit.min(MAX_DATA)));
+        }
+        let pending = stream.wait(waker);
+        self.count_waiting(id, true)?;
+        pending
+    }
+
+    /// Counts what a stream holds at its other end while it cannot send, or resets it if the budget lacks the room.
+    /// A stream `is_stalled` if its own reader is the cause, and not a busy tunnel.
+    pub fn count_waiting(&mut self, id: u32, is_stalled: bool) -> io::Result<()> {
+        let stream = self.streams.get_mut(&id).filter(|stream| !stream.is_reset).ok_or_else(reset)?;
+        // Only a relay reads ahead. A connector's unsent bytes wait in the kernel.
+        if self.side == Side::Dialer || stream.is_waiting {
+            return Ok(());
+        }
+        stream.is_waiting = self.budget.take_buffer(WAITING_BYTES, is_stalled);
+        if !stream.is_waiting {
             stream.abort(id, &self.budget, &mut self.unwritten);
-            return Poll::Ready(Err(reset()));
+            return Err(reset());
         }
-        if std::mem::replace(&mut stream.is_waiting, must_wait) && !must_wait {
-            self.budget.return_buffer(WAITING_BYTES);
-        }
-        if stream.credit == 0 { stream.wait(waker) } else { Poll::Ready(Ok(stream.credit.min(MAX_DATA))) }
+        Ok(())
     }
 
     pub fn send(&mut self, id: u32, bytes: &[u8]) -> io::Result<()> {
         let stream = self.streams.get_mut(&id).filter(|it| !it.is_reset && !it.has_finished).ok_or_else(reset)?;
         stream.credit = stream.credit.checked_sub(bytes.len()).ok_or_else(reset)?;
+        if std::mem::take(&mut stream.is_waiting) {
+            self.budget.return_buffer(WAITING_BYTES);
+        }
         let frame = if stream.credit == 0 { Frame::LastCredit(bytes) } else { Frame::Data(bytes) };
         frame.encode(id, &mut self.unwritten);
         self.unwritten_data += bytes.len();
@@ -243,12 +267,22 @@ impl State {
     /// Forgets a stream, and resets it unless both ends have finished.
     pub fn forget(&mut self, id: u32) {
         let Some(mut stream) = self.streams.remove(&id) else { return };
-        if !stream.is_reset && !(stream.has_finished && stream.peer_has_finished) {
+        let has_ended = stream.has_finished && stream.peer_has_finished;
+        if !stream.is_reset && !has_ended {
             Frame::Reset.encode(id, &mut self.unwritten);
         }
         stream.inbox.release(&self.budget);
         self.budget.return_buffer(if stream.is_waiting { WAITING_BYTES } else { 0 });
         self.budget.return_stream();
+    }
+
+    /// Resets the [pooled](Open::is_pooled) streams that this end has opened, but for those that have arrived whole.
+    pub fn reset_pooled(&mut self) {
+        let pooled = self.streams.iter_mut().filter(|(_, it)| it.is_pooled && !it.is_reset && !it.peer_has_finished);
+        for (id, stream) in pooled {
+            stream.abort(*id, &self.budget, &mut self.unwritten);
+            stream.wake();
+        }
     }
 
     /// Resets every stream, since the connection has ended.

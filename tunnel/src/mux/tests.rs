@@ -190,7 +190,7 @@ fn a_window_grows_to_fill_a_long_link_and_shrinks_for_a_slow_reader() {
     round_trip(&mut ends, ids[0], &mut counts, usize::MAX);
     assert!(counts.1 - before >= 4 << 20, "80 MB/s with a round trip of 50 ms");
 
-    (0..600).for_each(|_| round_trip(&mut ends, ids[0], &mut counts, 1));
+    (0..1_000).for_each(|_| round_trip(&mut ends, ids[0], &mut counts, 1));
     assert!(ends[0].state.window(ids[0]) <= 2 * FIRST_WINDOW);
     assert!(ends[0].budget.buffered() <= 2 * FIRST_WINDOW);
 }
@@ -204,6 +204,23 @@ fn a_stream_that_is_never_read_holds_one_window_and_no_other_stream() {
     }
     assert_eq!((stalled.0, ends[0].budget.buffered()), (FIRST_WINDOW, FIRST_WINDOW));
     assert!(flowing.1 > 8 * FIRST_WINDOW);
+}
+
+#[test]
+fn uploads_that_wait_for_a_busy_tunnel_are_counted_until_they_send_and_reset_at_twice_the_limit() {
+    let ([mut relay, _], ids) = connected(3, Limits { buffered_bytes: 256 * 1024, ..Limits::default() });
+    let waiting = Vec::from_iter(ids.iter().map(|id| relay.state.count_waiting(*id, false).is_ok()));
+    assert_eq!((waiting, relay.budget.buffered()), (vec![true, true, false], 512 * 1024));
+    ids.iter().for_each(|id| relay.send(*id, &mut 0, 1));
+    assert_eq!(relay.budget.buffered(), 0);
+}
+
+#[test]
+fn silence_resets_only_the_pooled_streams() {
+    let ([mut relay, _], ids) = connected(1, Limits::default());
+    let pooled = relay.state.open(&Open { is_pooled: true, ..Open::default() }).unwrap();
+    relay.state.reset_pooled();
+    assert_eq!([ids[0], pooled].map(|id| relay.state.poll_reset(id, Waker::noop()).is_ready()), [false, true]);
 }
 
 #[test]
@@ -227,6 +244,7 @@ fn a_peer_that_breaks_the_protocol_is_cut_off() {
         open(ids[0] + 2),
         open(1).repeat(2),
         encoded(1, Frame::Open(&[0xff])),
+        encoded(0, Frame::Notice(&[0x12, 0].repeat(1_000))),
     ] {
         assert!(connected(1, Limits::default()).0[0].receive(&bytes).is_err());
     }

@@ -103,7 +103,7 @@ async fn handle(relay: Arc<Relay>, proxy: ProxyGrant, request: Box<Request<RecvS
     drop(stream);
     match outcome {
         Ok(()) => from.ended().await,
-        Err(pipe::Aborted) => to.abort().await,
+        Err(pipe::Aborted) => to.abort(from).await,
     }
 }
 
@@ -173,7 +173,9 @@ impl Asked {
         };
         let method = if mode.is_check() { Method::GET } else { Method::CONNECT };
         let (user, target) = (header(headers::TENANT)?, target.parse::<StreamTarget>().ok()?);
-        let open = Open { falls_back: mode == Mode::Unconfirmed, ..Open::new(&target, protocol, user) };
+        // HTTP connections and UDP sessions have these modes. A TCP port's connections mostly have the others.
+        let is_pooled = matches!(mode, Mode::Raw | Mode::Confirm);
+        let open = Open { falls_back: mode == Mode::Unconfirmed, is_pooled, ..Open::new(&target, protocol, user) };
         (request.method == method).then(|| Self { user: user.into(), open, mode })
     }
 }

@@ -56,10 +56,13 @@ impl ToEnvoy {
     }
 
     /// Resets the stream. A reset drops the bytes that still wait here, so those get some time to leave.
-    pub async fn abort(mut self) {
+    pub async fn abort(mut self, from: FromEnvoy) {
         self.0.reserve_capacity(SEND_BUFFER);
-        timeout(LINGER, self.room(SEND_BUFFER)).await.ok();
-        self.0.send_reset(Reason::CONNECT_ERROR);
+        match timeout(LINGER, self.room(SEND_BUFFER)).await {
+            // This half has ended, perhaps after a whole answer. Nothing says when that has left but Envoy's own end.
+            Ok(Err(_)) => drop(timeout(LINGER, from.ended()).await),
+            Ok(Ok(_)) | Err(_) => self.0.send_reset(Reason::CONNECT_ERROR),
+        }
     }
 }
 

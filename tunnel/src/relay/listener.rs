@@ -19,9 +19,8 @@ use tracing::Instrument;
 
 use super::access::H2;
 use super::{ProxyGrant, Relay, envoy};
-use crate::messages::{ALPN, Notice};
-use crate::mux::{Budget, Limits, Session, Side};
-use crate::socket;
+use crate::messages::ALPN;
+use crate::{mux, socket};
 
 const HANDSHAKES: usize = 512;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
@@ -121,9 +120,7 @@ async fn handshake(relay: &Relay, tcp: TcpStream) -> io::Result<Caller> {
         Err(refusal) => refusal,
     };
     if speaks_mux {
-        let session = Session::new(Side::Listener, Budget::new(Limits { streams: 0, buffered_bytes: 0 }));
-        session.announce(&Notice { refusal: refusal.into(), ..Notice::default() });
-        timeout(REFUSAL_TIME, session.run(connection, |_, _| {})).await.ok();
+        timeout(REFUSAL_TIME, mux::refuse(connection, refusal)).await.ok();
     }
     Err(io::Error::other(refusal))
 }

@@ -93,7 +93,7 @@ impl Relay {
             *slot = Some(Link::Failed(Instant::now()));
             return None;
         };
-        let session = Session::new(Side::Dialer, self.tunnels.budget(tenant));
+        let session = Session::new(Side::Forwarder, self.tunnels.budget(tenant));
         *slot = Some(Link::Open(session.clone()));
         let running = session.clone();
         tokio::spawn(async move {

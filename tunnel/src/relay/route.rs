@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Relay;
 use crate::messages::Open;
-use crate::mux::{SILENCE, Stream};
+use crate::mux::{SILENCE, Session, Stream};
 
 /// Below Envoy's connect timeout, and long enough to find one tunnel silent and take another.
 const OPEN_DEADLINE: Duration = Duration::from_millis(4_500);
@@ -31,12 +31,23 @@ impl Relay {
         answer
     }
 
+    /// A stream on a draining tunnel would get less than the drain time, so another relay's tunnel comes first.
+    async fn open_by(&self, tunnel: &Session, open: &Open) -> Result<Stream, Outcome> {
+        if tunnel.is_draining() && !open.forwarded {
+            match self.open_by_peer(open).await {
+                Err(Outcome::NoTunnel) => {}
+                answer => return answer,
+            }
+        }
+        tunnel.open_unless_silent(open).await
+    }
+
     /// Tries until there is an answer. Meanwhile `verdict` says what to report if time runs out.
     async fn open_somewhere(&self, open: &Open, verdict: &mut Outcome) -> Result<Stream, Outcome> {
         loop {
             *verdict = Outcome::TimedOut;
             let answer = match self.tunnels.choose(&open.tenant) {
-                Some(tunnel) => tunnel.open_unless_silent(open).await.map_err(|outcome| (outcome, true)),
+                Some(tunnel) => self.open_by(&tunnel, open).await.map_err(|outcome| (outcome, true)),
                 None if open.forwarded => return Err(Outcome::NoTunnel),
                 None => self.open_by_peer(open).await.map_err(|outcome| (outcome, false)),
             };

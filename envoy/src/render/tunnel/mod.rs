@@ -214,7 +214,6 @@ fn passing_metadata(inner: TransportSocket) -> TransportSocket {
         source(metadata_kind::Kind::Host(metadata_kind::Host {}), TARGET),
         source(metadata_kind::Kind::Cluster(metadata_kind::Cluster {}), MODE),
     ];
-    let transport =
-        InternalUpstreamTransport { passthrough_metadata, transport_socket: Some(inner), ..Default::default() };
+    let transport = InternalUpstreamTransport { passthrough_metadata, transport_socket: Some(inner) };
     socket::transport("envoy.transport_sockets.internal_upstream", &transport)
 }

@@ -203,6 +203,11 @@ impl<'a> Relays<'a> {
 
     /// The Secret of a tenant's connectors, with a certificate that was issued `age` ago for a day.
     pub fn credentials(&self, tenant: &str, age: SignedDuration) -> Credentials {
+        self.credentials_trusting(tenant, age, "")
+    }
+
+    /// The same, with `further` CAs in its bundle.
+    pub fn credentials_trusting(&self, tenant: &str, age: SignedDuration, further: &str) -> Credentials {
         let (authority, key) = (self.rig.hub.authority(), new_key().unwrap());
         let identity = Identity::Connector(Agent { tenant: tenant.into(), id: AGENT_ID.into(), cluster: "c".into() });
         let certificate =
@@ -210,7 +215,7 @@ impl<'a> Relays<'a> {
         let fields = [
             ("tls.key", key.serialize_pem()),
             ("tls.crt", certificate.unwrap()),
-            ("ca.crt", authority.bundle().into()),
+            ("ca.crt", format!("{}{further}", authority.bundle())),
             (RELAY_ADDRESS, format!("{V4}:{}", self.for_connectors.port)),
         ];
         Credentials::read(&fields.into_iter().map(|(key, text)| (key.into(), text.into_bytes())).collect()).unwrap()

@@ -60,6 +60,30 @@ async fn a_relay_that_lacks_the_tunnel_passes_its_streams_to_one_that_has_it() {
 }
 
 #[tokio::test]
+async fn a_stopping_connector_gets_no_stream_while_another_relay_has_its_successor() {
+    let rig = Rig::start().await;
+    let mut relays = Relays::start(&rig, 2).await;
+    relays.for_envoy.servers.lock().truncate(1);
+    let [first, second] = [0, 1].map(|index| relays.running[index].1);
+    *relays.for_connectors.servers.lock() = vec![first];
+    let (old, service) = (relays.connector("east").await, Service::new("web", [0]));
+    service.publish(&old);
+    run_pods(&service, [0]).await;
+    let model = service.balancer("TCP");
+    rig.serve(&model).await;
+    let mut open = connect(V4, model.port()).await.unwrap();
+    old.stop.cancel();
+    *relays.for_connectors.servers.lock() = vec![second];
+    let new = relays.connector("east").await;
+    service.publish(&new);
+    eventually("the successor gets streams", async || {
+        connect(V4, model.port()).await.unwrap().echoes().await && new.metric("opens_total", "Connected") > 0
+    })
+    .await;
+    assert!(open.echoes().await);
+}
+
+#[tokio::test]
 async fn relays_and_connectors_are_replaced_with_no_failed_connection_and_drain_the_open_ones() {
     let rig = Rig::start().await;
     let mut relays = Relays::start(&rig, 1).await;
@@ -113,6 +137,47 @@ async fn new_connections_work_after_a_kill_and_after_the_network_forgets_the_tun
     // The dead relay stays behind both addresses, as it does until its pod is found unready.
     relays.running.remove(0);
     assert_eq!(answers(model.port(), 4).await, ["0"; 4]);
+}
+
+#[tokio::test]
+async fn a_request_does_not_wait_for_a_forgotten_tunnel_to_be_closed() {
+    let rig = Rig::start().await;
+    let mut relays = Relays::start(&rig, 1).await;
+    let (connector, mut gateway) = (relays.connector("east").await, Gateway::http("").await);
+    run_servers(&destination(&mut gateway, &connector, 'a', 1, ""), [0]).await;
+    gateway.rules(&["shares: @a"]);
+    rig.serve(&gateway).await;
+    let service = Service::new("web", [0]);
+    service.publish(&connector);
+    run_pods(&service, [0]).await;
+    let model = service.balancer("TCP");
+    rig.serve(&model).await;
+    let (mut client, _idle) = (Client::plain(gateway.port()).await, connect(V4, model.port()).await.unwrap());
+    assert_eq!(client.ask("t/").await.unwrap().outcome(), "0");
+
+    relays.for_connectors.forget();
+    assert_eq!(client.ask("t/").await.unwrap().outcome(), "0");
+    assert_eq!(relays.metric("streams", ""), 2, "the idle TCP connection is still on the old tunnel");
+}
+
+#[tokio::test]
+async fn a_connector_replaces_its_tunnel_when_the_cas_change_and_keeps_the_open_connections() {
+    let rig = Rig::start().await;
+    let mut relays = Relays::start(&rig, 1).await;
+    let (connector, service) = (relays.connector("east").await, Service::new("web", [0]));
+    service.publish(&connector);
+    run_pods(&service, [0]).await;
+    let model = service.balancer("TCP");
+    rig.serve(&model).await;
+    let mut open = connect(V4, model.port()).await.unwrap();
+
+    let credentials = relays.credentials_trusting("east", SignedDuration::ZERO, rig.hub.authority().bundle());
+    connector.program.credentials.send_replace(Some(credentials));
+    eventually("there is a second tunnel", async || relays.metric("tunnels", "") == 2).await;
+    assert!(open.echoes().await);
+    drop(open);
+    eventually("the first has gone", async || relays.metric("tunnels", "") == 1).await;
+    assert_eq!(answers(model.port(), 1).await, ["0"]);
 }
 
 #[tokio::test]

@@ -142,6 +142,30 @@ async fn a_reset_at_either_end_closes_the_other() {
 }
 
 #[tokio::test]
+async fn a_pods_early_answer_arrives_although_it_takes_no_more_of_the_upload() {
+    let rig = Rig::start().await;
+    let mut relays = Relays::start(&rig, 1).await;
+    let (connector, service) = (relays.connector("east").await, Service::new("web", [0]));
+    service.publish(&connector);
+    let pod = TcpListener::bind((node_ip(0), service.pod_port)).await.unwrap();
+    let model = service.balancer("TCP");
+    rig.serve(&model).await;
+    for _ in 0..10 {
+        let mut client = TcpStream::connect((V4, model.port())).await.unwrap();
+        let mut server = pod.accept().await.unwrap().0;
+        client.write_all(&pattern(100_000)).await.unwrap();
+        server.read_u8().await.unwrap();
+        server.write_all(b"too large").await.unwrap();
+        server.shutdown().await.unwrap();
+        drop(server);
+        let (mut reading, mut writing) = client.split();
+        let (more, mut answer) = (pattern(1_000_000), [0; 9]);
+        let (read, _) = tokio::join!(reading.read_exact(&mut answer), writing.write_all(&more));
+        assert_eq!((read.ok(), &answer), (Some(9), b"too large"));
+    }
+}
+
+#[tokio::test]
 async fn a_proxy_header_reaches_the_pod_with_the_clients_address() {
     let rig = Rig::start().await;
     let mut relays = Relays::start(&rig, 1).await;
