@@ -40,7 +40,7 @@ fn an_envoy_gets_only_the_resources_of_the_proxy_in_its_certificate() {
 
     let agent = stages[0].agent.enrolment();
     let as_agent = XdsClient { identity: Some((agent.key.clone(), agent.credentials.certificate.clone())), ..envoy };
-    refuses(|| as_agent.fetch(CLUSTERS, &[]), Code::PermissionDenied, "an agent's certificate");
+    refuses(|| as_agent.fetch(CLUSTERS, &[]), Code::PermissionDenied, "is not an Envoy's");
 
     let (key, certificate) = other_envoy.identity.unwrap();
     let credentials = Credentials { certificate, authorities: other_envoy.authorities };
