@@ -22,7 +22,7 @@ const SHORT_LIFE_SECONDS: u32 = 24;
 fn certificates_and_the_ca_are_replaced_with_no_restart() {
     let edge = tunnel::Site::create(Cluster::Edge, "renewal");
     let frame = Frame::begin("renewal");
-    let mut clients = edge.clients();
+    let clients = edge.clients();
     let (envoys, tunnel_ends) = (fleet::envoy_processes(), tunnel_processes());
     let (original, first, second) = (Authority::present(), Authority::generate(), Authority::intermediate());
     let [absent, waiting] = ["ca-absent", "ca-waiting"].map(|it| ScratchTenant::new(it, json!({"topology": "Global"})));
@@ -52,8 +52,9 @@ fn certificates_and_the_ca_are_replaced_with_no_restart() {
     });
     let controllers = controller_processes();
 
-    // The relay closes what was opened with a certificate from a CA that is no longer trusted.
-    clients.let_go();
+    // The relay closes what was opened with a certificate from a CA that is no longer trusted. That can hit any
+    // connection, however new, so the tunnel's clients rest during the two steps that end a trust.
+    clients.assert_unharmed();
     frame.step("the operator ends the trust in the replaced CAs", |_| {
         hub_secrets().delete(HISTORY).unwrap();
         second.await_all(&[&second]);
@@ -67,7 +68,7 @@ fn certificates_and_the_ca_are_replaced_with_no_restart() {
         });
     });
     drop((absent, waiting));
-    clients.hold_again(&edge);
+    let clients = edge.clients();
 
     frame.step("the agents, the relay and the connector renew before their certificates end", |_| {
         let [east, west] = Cluster::TENANTS.map(|tenant| (tenant, AGENT_IDENTITY));
@@ -97,9 +98,9 @@ fn certificates_and_the_ca_are_replaced_with_no_restart() {
     });
     secrets::assert_no_leak();
 
-    clients.let_go();
-    frame.step("the first CA returns, with an overlap that the operator runs", |_| drop(restore));
     clients.assert_unharmed();
+    frame.step("the first CA returns, with an overlap that the operator runs", |_| drop(restore));
+    edge.await_answers();
     assert_eq!((controller_processes(), fleet::envoy_processes()), (controllers, envoys));
     assert_eq!(tunnel_processes(), tunnel_ends);
 }

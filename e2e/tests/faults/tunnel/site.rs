@@ -147,11 +147,6 @@ impl Clients {
         self.held.drain(..).for_each(|connection| connection.assert_open());
     }
 
-    /// Holds new connections, after such a change.
-    pub fn hold_again(&mut self, site: &Site) {
-        self.held = site.hold();
-    }
-
     /// Stops, and panics if a new connection has failed or a held one has closed.
     #[track_caller]
     pub fn assert_unharmed(self) {
