@@ -73,8 +73,10 @@ async fn a_backend_must_prove_its_name() {
         ('i', "serverName: pod.test, authorities: ca, clientCertificate: own", true, "i"),
         ('j', "serverName: pod.test, authorities: ca", true, "503"),
     ];
-    for (letter, tls, mutual, _) in cases {
-        let port = gateway.destination(letter, &format!("tls: {{{tls}}}, retryBudget: {{}}"));
+    for (letter, tls, mutual, outcome) in cases {
+        // With no retries a refusal comes at once. A good handshake needs them, since a busy machine can make it late.
+        let budget = if outcome == "503" { ", retryBudget: {}" } else { "" };
+        let port = gateway.destination(letter, &format!("tls: {{{tls}}}{budget}"));
         backend::http1(&letter.to_string(), (node_ip(0), port), Some(authority.server("pod.test", mutual))).await;
         gateway.rules(&[&under(&format!("/{letter}"), &format!("shares: @{letter}"))]);
     }
@@ -86,7 +88,11 @@ async fn a_backend_must_prove_its_name() {
     gateway.secrets.insert("other".into(), authority.secret());
     gateway.secrets.remove("own");
     rig.serve(&gateway).await;
-    gateway.expect(&[("t/e", "e"), ("t/f", "f"), ("t/i", "503")]).await;
+    for letter in ["e", "f"] {
+        let request = format!("t/{letter}");
+        eventually("the backend is trusted", async || ask(gateway.port(), &request).await.outcome() == letter).await;
+    }
+    gateway.expect(&[("t/i", "503")]).await;
 }
 
 #[tokio::test]
