@@ -76,11 +76,20 @@ impl Enrolment {
 
     /// Trades the certificate for a new one.
     pub fn renew(&self) -> Result<Self> {
-        let request = RenewRequest { csr: self.key.csr()?, for_connector: false };
+        Ok(Self { credentials: self.issue(false)?, ..self.clone() })
+    }
+
+    /// A certificate for the tenant's connectors, with the agent's key.
+    pub fn connector_credentials(&self) -> Result<Credentials> {
+        self.issue(true)
+    }
+
+    fn issue(&self, for_connector: bool) -> Result<Credentials> {
+        let request = RenewRequest { csr: self.key.csr()?, for_connector };
         let answer = call(async {
             Ok(dial::authenticated(&hub_address(), &self.key, &self.credentials).await?.renew(request).await?)
         })?;
-        Ok(Self { credentials: answer.into_inner(), ..self.clone() })
+        Ok(answer.into_inner())
     }
 
     /// The Hello of a new agent process.

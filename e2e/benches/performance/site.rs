@@ -1,16 +1,16 @@
-//! A namespace in a real tenant, with one pod behind a NodePort, and the objects that scenarios add to it.
+//! A namespace in a real tenant, with one pod behind a NodePort Service, and the objects that scenarios add to it.
 
 use std::net::IpAddr;
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{Cluster, Controller, Echo, Family, Namespace, Service, eventually, lab, plan, port, status};
 use ipnet::{IpNet, Ipv4Net};
 use serde_json::{Value, json};
 
 use crate::rig;
 use crate::rig::rest::Collection;
-use crate::rig::{LONG, machine};
+use crate::rig::{LONG, envoy, machine};
 
 pub const BACKEND: &str = "backend";
 const ADDED: &str = "bench.test/added";
@@ -103,6 +103,13 @@ impl Site {
         watch.until_each(&names, Self::is_accepted).map(drop)
     }
 
+    /// The listener port of the load balancer for the object `origin`.
+    pub fn listener_port(&self, origin: &str) -> Result<u16> {
+        let balancers = self.balancers.some(0)?;
+        let balancer = balancers.iter().find(|balancer| balancer["spec"]["origin"]["name"] == origin);
+        balancer.and_then(envoy::listener_port).with_context(|| format!("{origin} has no listener port"))
+    }
+
     pub fn is_accepted(route: &Value) -> bool {
         status::parent_condition(route, "edge", "Accepted", true).is_ok()
     }
@@ -158,6 +165,9 @@ impl Site {
     }
 
     fn remove_nodes(&mut self) -> Result<()> {
+        if self.filled[2] == 0 {
+            return Ok(());
+        }
         self.nodes().clear()?;
         self.approve(None)?;
         let count = std::mem::take(&mut self.filled[2]);
@@ -186,6 +196,7 @@ impl Site {
     pub fn proxy(&self) -> (&'static str, &'static str) {
         match self.namespace.cluster() {
             Cluster::East => ("tenant-east", "default"),
+            Cluster::Edge => ("tenant-edge", "default"),
             _ => (Controller::NAMESPACE, "shared"),
         }
     }

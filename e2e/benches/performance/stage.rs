@@ -14,13 +14,14 @@ pub struct Stage {
     fleet: Option<Fleet>,
     east: Option<Site>,
     west: Option<Site>,
+    edge: Option<Site>,
     /// The median milliseconds that a Service takes among ten, once measured.
     pub among_ten: Option<f64>,
 }
 
 impl Stage {
     pub fn new(scale: f64) -> Self {
-        Self { scale, fleet: None, east: None, west: None, among_ten: None }
+        Self { scale, fleet: None, east: None, west: None, edge: None, among_ten: None }
     }
 
     /// What stands for `count` at this scale.
@@ -36,6 +37,11 @@ impl Stage {
     /// The namespace in `west`, which shares its Proxy with the fleet.
     pub fn west(&mut self) -> &mut Site {
         self.west.get_or_insert_with(|| Site::open(Cluster::West))
+    }
+
+    /// The namespace in `edge`, which is reached by tunnel and has a Proxy to itself.
+    pub fn edge(&mut self) -> &mut Site {
+        self.edge.get_or_insert_with(|| Site::open(Cluster::Edge))
     }
 
     /// Removes what `east` holds, so that the hub's figures are those of the fleet.
@@ -59,7 +65,8 @@ impl Stage {
     }
 
     pub fn require_untouched(&self) -> Result<()> {
-        ensure!(self.east.is_none() && self.west.is_none(), "it needs an empty hub: name it first");
+        let sites = [&self.east, &self.west, &self.edge];
+        ensure!(sites.into_iter().all(Option::is_none), "it needs an empty hub: name it first");
         Ok(())
     }
 }

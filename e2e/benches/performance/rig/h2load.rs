@@ -1,6 +1,7 @@
 //! Sends HTTP/1.1 requests as fast as they are answered.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 use std::{fs, process};
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +10,8 @@ use fairlead_e2e::{guard, lab};
 use super::envoy;
 use super::samples::Samples;
 
+/// The requests of this time at the start are not counted.
+pub const WARM_UP: Duration = Duration::from_millis(200);
 const CONNECTIONS: &str = "16";
 /// It has a fixed answer. Any other path echoes the headers, and so would cost the backend more behind one proxy.
 const PATH: &str = "/-/ready";
@@ -18,8 +21,8 @@ pub fn run(target: SocketAddr, host: &str, seconds: usize) -> Result<[f64; 2]> {
     guard::permit(target.ip());
     let log = format!("/run/fairlead/h2load-{}", process::id());
     let (duration, authority) = (seconds.to_string(), format!(":authority: {host}"));
-    let url = format!("http://{target}{PATH}");
-    let load = ["h2load", "--h1", "--clients", CONNECTIONS, "--duration", &duration, "--warm-up-time", "200ms"];
+    let (url, warm_up) = (format!("http://{target}{PATH}"), format!("{}ms", WARM_UP.as_millis()));
+    let load = ["h2load", "--h1", "--clients", CONNECTIONS, "--duration", &duration, "--warm-up-time", &warm_up];
     lab::exec(envoy::NODE, &[&load[..], &["--header", &authority, "--log-file", &log, &url]].concat())
         .context("h2load failed; `e2e/tools bench` installs it")?;
     let requests = fs::read_to_string(&log)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use fairlead_e2e::{Cluster, Controller, lab, status};
+use fairlead_e2e::{Cluster, Controller, TunnelEnd, lab, status};
 use serde_json::Value;
 
 /// Linux reports processor time in hundredths of a second.
@@ -29,6 +29,11 @@ impl Process {
     /// A controller's replicas, the leader first.
     pub fn replicas(controller: Controller) -> Result<Vec<Self>> {
         controller.replicas().iter().map(|pod| Self::of(controller.cluster, pod)).collect()
+    }
+
+    /// The relays, or a tenant's connectors.
+    pub fn at(end: TunnelEnd) -> Result<Vec<Self>> {
+        end.replicas().iter().map(|pod| Self::of(end.cluster, pod)).collect()
     }
 
     /// Its RSS in MiB.

@@ -1,12 +1,15 @@
 //! The instruments.
 
 pub mod bill;
+pub mod delay;
 pub mod envoy;
 pub mod h2load;
 pub mod machine;
 pub mod observer;
 pub mod rest;
 pub mod samples;
+pub mod static_envoy;
+pub mod transfer;
 pub mod watch;
 
 use std::time::Duration;

@@ -1,7 +1,7 @@
-//! The RSS of the larger replica of the hub and of an agent.
+//! The RSS of the larger replica of each program.
 
 use anyhow::Result;
-use fairlead_e2e::{Cluster, Controller};
+use fairlead_e2e::{Cluster, Controller, TunnelEnd};
 
 use super::large_tenant;
 use crate::report::{Report, note};
@@ -16,6 +16,9 @@ pub fn idle(stage: &mut Stage, report: &Report) -> Result<()> {
     stage.require_untouched()?;
     report.at_most("idle hub", highest(Controller::HUB, Process::memory)?, 25.0, " MiB");
     report.at_most("idle agent", highest(AGENT, Process::memory)?, 20.0, " MiB");
+    let largest = |end| Process::at(end)?.iter().try_fold(0.0, |most, one| anyhow::Ok(one.memory()?.max(most)));
+    report.at_most("idle relay", largest(TunnelEnd::RELAY)?, 20.0, " MiB");
+    note("idle connector", format!("{:.1} MiB", largest(TunnelEnd::connector(Cluster::Edge))?));
     Ok(())
 }
 

@@ -12,6 +12,7 @@ mod service;
 mod slices;
 mod takeover;
 mod throughput;
+mod tunnel;
 
 use anyhow::Result;
 
@@ -20,12 +21,17 @@ use crate::stage::Stage;
 
 pub type Scenario = (&'static str, fn(&mut Stage, &Report) -> Result<()>);
 
-pub const ALL: [Scenario; 19] = [
+pub const ALL: [Scenario; 24] = [
     ("idle", memory::idle),
     ("service", service::among_ten),
     ("throughput", throughput::run),
+    ("tunnel-requests", tunnel::cost::requests),
+    ("tunnel-stream", tunnel::cost::stream),
+    ("tunnel-delay", tunnel::delay::run),
+    ("tunnel-pods", tunnel::pods::run),
     // Before anything large, whose freed memory would hide a leak.
     ("churn", churn::run),
+    ("tunnel-memory", tunnel::memory::run),
     ("burst", burst::run),
     ("agent", memory::agent),
     ("node", node::run),
