@@ -11,7 +11,6 @@ pub mod relay;
 mod secret;
 #[cfg(test)]
 mod tests;
-pub mod tls;
 
 use fairlead_runtime::Write;
 use jiff::Timestamp;

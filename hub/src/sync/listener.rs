@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use fairlead_pki::identity::Identity;
+use fairlead_pki::possession;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Fuse, FusedFuture};
 use parking_lot::Mutex;
@@ -27,7 +28,6 @@ use tonic::transport::Server;
 use tonic::transport::server::Connected;
 
 use crate::credentials::keyring::Keyring;
-use crate::credentials::tls;
 
 const HANDSHAKES: usize = 512;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
@@ -65,7 +65,7 @@ pub async fn serve(
     let _close_on_return = close_all.clone().drop_guard();
     let (accepted, incoming) = mpsc::channel(1);
     let anonymous = Arc::new(Semaphore::new(ANONYMOUS_CONNECTIONS));
-    let tls = tls::acceptor(keyring.clone())?;
+    let tls = TlsAcceptor::from(Arc::new(possession::server_config(keyring.clone(), &[b"h2"])?));
     let acceptor = Arc::new(Acceptor { tls, keyring, anonymous, agents: Mutex::default(), accepted, close_all });
     let server = Server::builder()
         .http2_keepalive_interval(Some(PING_EVERY))
