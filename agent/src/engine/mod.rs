@@ -19,9 +19,10 @@ use std::any::TypeId;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fairlead_proto::Origin;
-use fairlead_runtime::Key;
+use fairlead_runtime::{Key, Write};
 
 pub use self::facts::Fact;
 pub use self::offers::offer_key;
@@ -31,6 +32,7 @@ pub(crate) use self::problems::KnownProblem;
 pub use self::problems::ProblemStore;
 pub use self::reader::Reader;
 pub use self::registry::Registry;
+use crate::cache::Watched;
 use crate::catalog::Id;
 
 /// One kind of planning: a synchronous function of a key. Jobs are told apart by their names.
@@ -99,6 +101,24 @@ pub struct JobContext<'a> {
     reader: Reader<'a>,
     /// Where the job states what should be.
     pub out: Output<'a>,
+}
+
+impl JobContext<'_> {
+    /// Writes an object of one of the chart's own kinds. If that has been failing for a while, returns why.
+    pub(crate) fn write_or_explain<T: Watched>(&self, write: Write) -> Option<String> {
+        /// How long a write may fail before anybody is told.
+        const RETRYING: Duration = Duration::from_secs(3);
+        let failure = if self.kind::<T>().is_none() {
+            let (plural, group) = (T::SOURCE.plural, T::SOURCE.group);
+            Some(format!("the CRD {plural}.{group} is missing. Apply the CRDs of the agent's chart"))
+        } else {
+            let (target, cause) = (&write.target, self.failures().get(&write.target));
+            let failure = cause.map(|cause| format!("{target} cannot be written: {cause}. Remove that obstacle"));
+            self.out.write(write);
+            failure
+        };
+        failure.filter(|_| self.has_lasted("a failing write", RETRYING))
+    }
 }
 
 impl<'a> std::ops::Deref for JobContext<'a> {

@@ -11,7 +11,6 @@
 pub(crate) mod pod_set;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use fairlead_api::tenant_cluster::{
     PublishedPort, PublishedService, PublishedServiceSpec, allows_external_name, carried_port,
@@ -25,9 +24,6 @@ use crate::cache::{Published, Service};
 use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
 use crate::transport;
-
-/// How long a write may fail before the Service's users are told.
-const RETRYING: Duration = Duration::from_secs(3);
 
 pub(super) const OBSERVE_EXISTING: Job = Job::new("published-existing", observe_existing);
 const DEBOUNCE: Job = Job::new("published-port", debounce);
@@ -158,16 +154,7 @@ fn publish(cx: &JobContext, service: &Key) {
         Some(existing) => Write::replace::<PublishedService>(&key, &existing.revision, vec![("/spec", json!(spec))]),
         None => Write::create::<PublishedService>(&key, PublishedService::new(&key.name, spec)),
     };
-    let failure = match cx.kind::<Published>() {
-        None => Some("the CRD publishedservices.fairlead.dev is missing. Apply the CRDs of the agent's chart".into()),
-        Some(_) => {
-            let (target, cause) = (&write.target, cx.failures().get(&write.target));
-            let failure = cause.map(|cause| format!("{target} cannot be written: {cause}. Remove that obstacle"));
-            cx.out.write(write);
-            failure
-        }
-    };
-    if let Some(cause) = failure.filter(|_| cx.has_lasted("a failing write", RETRYING)) {
+    if let Some(cause) = cx.write_or_explain::<Published>(write) {
         let ports = needed().filter(|port| existing.is_none_or(|existing| existing.0.port(*port).is_none())).collect();
         cx.out.publish(service, Unpublished { ports, cause });
     }

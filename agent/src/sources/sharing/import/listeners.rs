@@ -1,7 +1,5 @@
 //! Keeps one ImportListeners for each load balancer behind the tunnel, which tells the connectors where to listen.
 
-use std::time::Duration;
-
 use fairlead_api::tenant_cluster::{DOMAIN, ImportListeners, ImportListenersSpec};
 use fairlead_proto::{LoadBalancer, Port, Reason};
 use fairlead_runtime::{Key, Write};
@@ -12,9 +10,6 @@ use crate::engine::{Fact, Job, JobContext};
 use crate::transport;
 
 pub const JOB: Job = Job::new("import-listeners", run);
-
-/// How long a write may fail before the report says so.
-const RETRYING: Duration = Duration::from_secs(3);
 
 /// What the agent keeps of an ImportListeners.
 #[derive(PartialEq)]
@@ -86,16 +81,7 @@ fn run(cx: &JobContext, key: &Key) {
         Some(existing) => Write::replace::<ImportListeners>(key, &existing.revision, vec![("/spec", json!(spec))]),
         None => Write::create::<ImportListeners>(key, ImportListeners::new(&key.name, spec.clone())),
     };
-    let failure = match cx.kind::<Stored>() {
-        None => Some("the CRD importlisteners.fairlead.dev is missing. Apply the CRDs of the agent's chart".into()),
-        Some(_) => {
-            let (target, cause) = (&write.target, cx.failures().get(&write.target));
-            let failure = cause.map(|cause| format!("{target} cannot be written: {cause}. Remove that obstacle"));
-            cx.out.write(write);
-            failure
-        }
-    };
-    if let Some(cause) = failure.filter(|_| cx.has_lasted("a failing write", RETRYING)) {
+    if let Some(cause) = cx.write_or_explain::<Stored>(write) {
         cx.out.publish(key, Unwritten(cause));
     }
 }
