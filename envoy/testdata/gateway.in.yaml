@@ -1,4 +1,5 @@
 # A Gateway with HTTPS and TLS passthrough on one port. The last server's certificate is missing.
+# The TLS route's backend is behind a tunnel.
 tenant: east
 name: shop-edge
 families: [IPv4]
@@ -31,7 +32,7 @@ routes:
     attachments: [{loadBalancer: shop-edge, port: 443, server: db.shop.test}]
     stream: [{weight: 1, destination: shop/db/5432}]
     destinations:
-      - {name: shop/db/5432, backends: [{weight: 1, nodePort: {port: 30432, families: [IPv4]}}]}
+      - {name: shop/db/5432, backends: [{weight: 1, tunnel: {namespace: shop, service: db, port: 5432}}]}
 nodes:
   nodes:
     - {name: a, addresses: [{ip: 127.77.0.1}]}

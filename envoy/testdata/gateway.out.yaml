@@ -137,7 +137,7 @@
     backoff_options:
       base_interval: 0.500s
       max_interval: 0.500s
-    cluster: east/shop/db/5432/aacfbab418ec242a
+    cluster: east/shop/db/5432/dd81bcadada475a8
     hash_policy:
     - source_ip: {}
     idle_timeout: 0s
@@ -789,14 +789,19 @@
     healthy_panic_threshold:
       value: 1.0
     update_merge_window: 0s
-  connect_timeout: 1s
+  connect_timeout: 5s
   eds_cluster_config:
     eds_config:
       ads: {}
       initial_fetch_timeout: 0s
       resource_api_version: V3
+    service_name: east/shop/db/5432/dd81bcadada475a8/pods
   ignore_health_on_host_removal: true
-  name: east/shop/db/5432/aacfbab418ec242a
+  metadata:
+    filter_metadata:
+      fairlead.mode:
+        value: unconfirmed
+  name: east/shop/db/5432/dd81bcadada475a8
   outlier_detection:
     always_eject_one_host: true
     base_ejection_time: 5s
@@ -809,12 +814,37 @@
     max_ejection_time: 30s
     split_external_local_origin_errors: true
   per_connection_buffer_limit_bytes: 131072
+  transport_socket:
+    name: envoy.transport_sockets.internal_upstream
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.transport_sockets.internal_upstream.v3.InternalUpstreamTransport
+      passthrough_metadata:
+      - kind:
+          host: {}
+        name: fairlead.target
+      - kind:
+          cluster: {}
+        name: fairlead.mode
+      transport_socket:
+        name: envoy.transport_sockets.raw_buffer
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
+  transport_socket_matches:
+  - match:
+      check: true
+    name: check
+    transport_socket:
+      name: envoy.transport_sockets.raw_buffer
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
   type: EDS
   typed_extension_protocol_options:
     envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
       "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
       common_http_protocol_options:
         idle_timeout: 60s
+        max_connection_duration: 20s
         max_headers_count: 256
         max_response_headers_kb: 96
       explicit_http_config:
@@ -833,15 +863,19 @@
       keepalive_probes: 6
       keepalive_time: 60
 - "@type": type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
-  cluster_name: east/shop/db/5432/aacfbab418ec242a
+  cluster_name: east/shop/db/5432/dd81bcadada475a8/pods
   endpoints:
   - lb_endpoints:
     - endpoint:
         address:
-          socket_address:
-            address: 127.77.0.1
-            port_value: 30432
+          envoy_internal_address:
+            endpoint_id: befcfd5e74bd6cc0
+            server_listener_name: east/tunnel/bytes
       load_balancing_weight: 1
+      metadata:
+        filter_metadata:
+          fairlead.target:
+            value: any.db.shop.east:5432
   policy:
     overprovisioning_factor: 1000000
 - "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster

@@ -430,7 +430,7 @@
   metadata:
     filter_metadata:
       fairlead.mode:
-        value: confirm
+        value: unconfirmed
   name: east/shop-web/5432/TCP
   outlier_detection:
     always_eject_one_host: true
@@ -456,12 +456,9 @@
           cluster: {}
         name: fairlead.mode
       transport_socket:
-        name: envoy.transport_sockets.tls
+        name: envoy.transport_sockets.raw_buffer
         typed_config:
-          "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
-          common_tls_context:
-            tls_params:
-              tls_maximum_protocol_version: TLSv1_2
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
   transport_socket_matches:
   - match:
       check: true

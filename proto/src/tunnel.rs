@@ -34,6 +34,8 @@ pub mod headers {
     pub const TARGET: &str = "fairlead-target";
     /// The [`Mode`](super::Mode) of a stream or a health check.
     pub const MODE: &str = "fairlead-mode";
+    /// What follows the mode if Envoy keeps the stream in a pool, and sends further clients' requests on it.
+    pub const POOLED_SUFFIX: &str = "+pooled";
 }
 
 /// What the relay does with one of Envoy's requests.

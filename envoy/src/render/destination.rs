@@ -47,7 +47,7 @@ pub(super) fn cluster_name(tenant: &str, id: &str) -> String {
 pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Resource> {
     let name = Name::from(cluster_name(tenant.name, &destination.id));
     let alt_stat_name = stats::destination_prefix(tenant.name, &destination.name);
-    let is_persistent = destination.is_persistent;
+    let Destination { is_persistent, passes_connections, .. } = *destination;
     let (backends, rsa, destination) = (&destination.backends, destination.needs_rsa_key_exchange, destination.spec);
     let http2 = destination.http_version() == HttpVersion::Http2;
     let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenant, wanted, http2, rsa)) {
@@ -60,7 +60,11 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
         }
     };
     let upstream = destination.upstream.as_ref();
-    let input = ClusterInput { is_persistent, ..ClusterInput::new(*tenant, name.clone(), backends, upstream) };
+    let input = ClusterInput {
+        is_persistent,
+        passes_connections,
+        ..ClusterInput::new(*tenant, name.clone(), backends, upstream)
+    };
     let mut cluster = Cluster {
         alt_stat_name,
         typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&protocol(destination, &input)))]

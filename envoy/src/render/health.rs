@@ -42,11 +42,11 @@ impl<'a> Check<'a> {
     pub fn wanted(input: &ClusterInput<'a>) -> Option<Self> {
         let all = || input.available().map(|(_, endpoints)| endpoints);
         let has_readiness = |endpoints: &Endpoints| endpoints.readiness_port.is_some();
-        let mixes = input.backends.len() > 1 && input.has_isolated();
+        let mixes = input.mixes_clusters();
         let requested = input.upstream.and_then(|upstream| upstream.health_check.as_ref());
         let starts_with_pods =
             input.leading().min_by_key(|backend| backend.priority).is_some_and(|it| it.pods().is_some());
-        if starts_with_pods && (requested.is_some() || input.fails_over()) {
+        if starts_with_pods && (requested.is_some() || input.fails_over() || (mixes && input.passes_connections)) {
             Some(Self::Pods(requested))
         } else if let Some(check) = requested {
             Some(Self::Requested(check))

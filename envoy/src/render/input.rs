@@ -20,8 +20,8 @@ pub struct ClusterInput<'a> {
     pub backends: &'a [Backend],
     /// Whether a connection [picks its backend](super::split) before its endpoint.
     pub splits: bool,
-    /// Whether the cluster is a TCP port's, and has only one backend.
-    pub is_sole_tcp_backend: bool,
+    /// Whether clients' TCP connections are passed on one to one, as those of a TCP port or a TLS route are.
+    pub passes_connections: bool,
     /// Whether some route keeps a session on one endpoint.
     pub is_persistent: bool,
 }
@@ -46,7 +46,7 @@ impl<'a> ClusterInput<'a> {
             algorithm,
             backends,
             splits: false,
-            is_sole_tcp_backend: false,
+            passes_connections: false,
             is_persistent: false,
         }
     }
@@ -56,7 +56,7 @@ impl<'a> ClusterInput<'a> {
             Self::new(context.balancer.tenant, context.name.clone(), backends, context.listener.upstream.as_ref());
         input.has_relayed_sessions = context.listener.carries_datagrams;
         input.udp = context.is_udp() || input.has_relayed_sessions;
-        input.is_sole_tcp_backend = !input.udp && backends.len() == 1;
+        input.passes_connections = !input.udp;
         if input.has_streams() && context.is_udp() {
             input.name = datagrams::cluster_name(&context.name);
         }
@@ -119,6 +119,11 @@ impl<'a> ClusterInput<'a> {
             Transport::Isolated { .. } => true,
             Transport::Direct | Transport::Revocable { .. } => false,
         })
+    }
+
+    /// Whether an isolated backend, which is in another cluster, has other backends beside it.
+    pub fn mixes_clusters(&self) -> bool {
+        self.backends.len() > 1 && self.has_isolated()
     }
 
     pub fn fails_over(&self) -> bool {

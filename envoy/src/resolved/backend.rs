@@ -119,6 +119,8 @@ pub struct Destination<'a> {
     pub backends: Vec<Backend>,
     /// Whether some route keeps sessions here.
     pub is_persistent: bool,
+    /// Whether some TLS route passes its clients' connections here.
+    pub passes_connections: bool,
     /// Whether the backends' TLS key may only decrypt. Envoy refuses a signature by such a key, whatever it verifies.
     pub needs_rsa_key_exchange: bool,
 }

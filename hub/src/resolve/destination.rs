@@ -49,6 +49,7 @@ impl Resolved<'_> {
             spec,
             backends: Self::for_renderer(backends),
             is_persistent: false,
+            passes_connections: false,
             needs_rsa_key_exchange: false,
         }
     }

@@ -162,19 +162,22 @@ fn response(status: StatusCode) -> Response<()> {
 impl Asked {
     fn read(request: &Parts) -> Option<Self> {
         let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
-        let (mode, target, protocol) = match request.extensions.get::<h2::ext::Protocol>() {
-            Some(upgrade) if upgrade.as_str() == "connect-udp" => (Mode::Raw, header(headers::TARGET)?, Protocol::Udp),
+        let (mode, is_pooled, target, protocol) = match request.extensions.get::<h2::ext::Protocol>() {
+            // A UDP client cannot notice that its session is dead, and so keeps sending on it.
+            Some(upgrade) if upgrade.as_str() == "connect-udp" => {
+                (Mode::Raw, true, header(headers::TARGET)?, Protocol::Udp)
+            }
             Some(_) => return None,
             None => {
-                let mode = Mode::parse(header(headers::MODE)?)?;
+                let text = header(headers::MODE)?;
+                let pooled = text.strip_suffix(headers::POOLED_SUFFIX);
+                let mode = Mode::parse(pooled.unwrap_or(text))?;
                 let protocol = if mode == Mode::CheckUdp { Protocol::Udp } else { Protocol::Tcp };
-                (mode, request.uri.authority()?.as_str(), protocol)
+                (mode, pooled.is_some(), request.uri.authority()?.as_str(), protocol)
             }
         };
         let method = if mode.is_check() { Method::GET } else { Method::CONNECT };
         let (user, target) = (header(headers::TENANT)?, target.parse::<StreamTarget>().ok()?);
-        // HTTP connections and UDP sessions have these modes. A TCP port's connections mostly have the others.
-        let is_pooled = matches!(mode, Mode::Raw | Mode::Confirm);
         let open = Open { falls_back: mode == Mode::Unconfirmed, is_pooled, ..Open::new(&target, protocol, user) };
         (request.method == method).then(|| Self { user: user.into(), open, mode })
     }

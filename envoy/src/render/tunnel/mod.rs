@@ -29,6 +29,7 @@ use fairlead_bootstrap::RELAY_CLUSTER;
 use fairlead_proto::Digest;
 use fairlead_proto::tunnel::{Mode, StreamTarget, headers};
 
+use super::health::Check;
 use super::input::ClusterInput;
 use super::routes::headers::set;
 use super::wire::{metadata, milliseconds, number, one_field, seconds};
@@ -173,9 +174,7 @@ pub fn for_cluster(
 ) -> Cluster {
     let mode = match (&backend_tls, &wrap) {
         (Some(_), _) => Mode::Raw,
-        // Envoy loses a half-close in TLS if it has no room to write it, as after an upload to a slow pod. So a port
-        // does without the handshake unless a retry could reach another backend.
-        (None, _) if input.is_sole_tcp_backend => Mode::Unconfirmed,
+        (None, _) if !needs_confirmation(input) => Mode::Unconfirmed,
         (None, None) => Mode::Confirm,
         (None, Some(_)) => Mode::ConfirmProxied,
     };
@@ -190,11 +189,20 @@ pub fn for_cluster(
         };
         cluster.transport_socket_matches.push(matched);
     }
+    let header = [mode.as_str(), if input.passes_connections { "" } else { headers::POOLED_SUFFIX }].concat();
     Cluster {
-        metadata: Some(metadata(MODE, one_field("value", value::Kind::StringValue(mode.as_str().into())))),
+        metadata: Some(metadata(MODE, one_field("value", value::Kind::StringValue(header)))),
         connect_timeout: seconds(CONNECT_SECONDS),
         ..cluster
     }
+}
+
+/// Whether Envoy must see a failed connect. The handshake that shows one has a price: Envoy loses a half-close in TLS if
+/// it has no room to write it, as after an upload to a slow pod. So clients' own connections do without it, unless
+/// nothing else would move them from a cluster that is down to another.
+fn needs_confirmation(input: &ClusterInput) -> bool {
+    let has_other_cluster = input.fails_over() || input.mixes_clusters();
+    !input.passes_connections || (has_other_cluster && !matches!(Check::of(input), Some(Check::Pods(_))))
 }
 
 /// What marks an endpoint that Envoy dials itself, in a TCP cluster that also has pods.

@@ -164,6 +164,7 @@ impl Model {
             let is_persistent = rules.flat_map(|rule| rule.persistent_destinations()).any(|name| name == spec.name);
             let destination = resolved::Destination {
                 is_persistent,
+                passes_connections: self.routes.iter().flat_map(|it| &it.stream).any(|to| to.destination == spec.name),
                 needs_rsa_key_exchange: self.needs_rsa_key_exchange,
                 ..destination
             };

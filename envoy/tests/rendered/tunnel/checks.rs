@@ -4,18 +4,11 @@ use std::sync::atomic::Ordering;
 
 use fairlead_proto::HealthCheck;
 
-use super::{distinct, run_pods};
-use crate::rig::model::{Model, node, node_ip};
-use crate::rig::peers::{V4, answers, exchange, healthz, servers};
+use super::{distinct, run_pods, with_own_tenant};
+use crate::rig::model::{node, node_ip};
+use crate::rig::peers::{V4, connect, exchange, healthz, servers};
 use crate::rig::tunnel::{Relays, Service};
 use crate::rig::{Rig, eventually};
-
-/// A tenant's checks go to a socket that is named after it, and tests run side by side.
-fn with_own_tenant(service: &Service, protocol: &str) -> Model {
-    let mut model = Model { tenant: format!("t{}", service.pod_port), ..service.balancer(protocol) };
-    service.announce(&mut model, &format!("t{}", service.pod_port));
-    model
-}
 
 #[tokio::test]
 async fn a_tenants_own_check_asks_each_pod() {
@@ -55,7 +48,12 @@ async fn traffic_fails_over_to_nodes_while_the_tunnel_is_down_and_returns() {
     }
     let answer = async || {
         let datagram = tokio::time::timeout(std::time::Duration::from_secs(1), exchange(V4, ports[1], b"x")).await;
-        (distinct(answers(ports[0], 4).await), datagram.is_ok_and(|reply| reply == "5x"))
+        let mut names = Vec::new();
+        for _ in 0..4 {
+            // Connections fail until the next check.
+            names.push(connect(V4, ports[0]).await.map_or("failed".into(), |connection| connection.name));
+        }
+        (distinct(names), datagram.is_ok_and(|reply| reply == "5x"))
     };
     for _ in 0..2 {
         let connector = relays.connector(&tcp.tenant).await;

@@ -150,7 +150,10 @@ async fn a_request_does_not_wait_for_a_forgotten_tunnel_to_be_closed() {
     let service = Service::new("web", [0]);
     service.publish(&connector);
     run_pods(&service, [0]).await;
-    let model = service.balancer("TCP");
+    let mut model = service.balancer("TCP");
+    // Its connections have the same inner handshake as HTTP's.
+    model.listener().backends.push(import("standby", 1));
+    model.endpoint_limits.unchecked = true;
     rig.serve(&model).await;
     let (mut client, _idle) = (Client::plain(gateway.port()).await, connect(V4, model.port()).await.unwrap());
     assert_eq!(client.ask("t/").await.unwrap().outcome(), "0");

@@ -1,17 +1,33 @@
 //! TCP connections.
 
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
+use fairlead_tunnel::connector::Connector;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{distinct, import, run_pods};
 use crate::rig::model::node_ip;
 use crate::rig::peers::{V4, V6, answers, client, connect, greeter};
-use crate::rig::tunnel::{Relays, Service};
+use crate::rig::tunnel::{Relays, Running, Service};
 use crate::rig::{DEADLINE, Rig, eventually};
 
 fn pattern(length: usize) -> Vec<u8> {
     (0..length).map(|at| (at % 251) as u8).collect()
+}
+
+/// Serves a TCP port, whose one pod is a listener that the caller accepts on.
+async fn port_with_one_pod(rig: &Rig) -> (Relays<'_>, Running<Connector>, TcpListener, u16) {
+    let mut relays = Relays::start(rig, 1).await;
+    let (connector, service) = (relays.connector("east").await, Service::new("web", [0]));
+    service.publish(&connector);
+    let pod = TcpListener::bind((node_ip(0), service.pod_port)).await.unwrap();
+    let model = service.balancer("TCP");
+    rig.serve(&model).await;
+    (relays, connector, pod, model.port())
+}
+
+async fn no_stream_is_left(relays: &Relays<'_>, connector: &Running<Connector>) {
+    eventually("no stream is left", async || relays.metric("streams", "") + connector.metric("streams", "") == 0).await;
 }
 
 #[tokio::test]
@@ -36,7 +52,7 @@ async fn connections_reach_every_pod_and_avoid_a_dead_one() {
         assert_eq!(Some(&connect(from, model.port()).await.unwrap().name), chosen.last());
     }
     assert!(distinct(chosen).contains(' '));
-    eventually("no stream is left", async || relays.metric("streams", "") + connector.metric("streams", "") == 0).await;
+    no_stream_is_left(&relays, &connector).await;
 }
 
 #[tokio::test]
@@ -62,12 +78,7 @@ async fn pods_that_envoy_has_not_heard_of_serve_in_place_of_those_that_have_gone
 async fn each_direction_closes_alone_and_a_slow_reader_loses_nothing() {
     const LENGTH: usize = 10 << 20;
     let rig = Rig::start().await;
-    let mut relays = Relays::start(&rig, 1).await;
-    let (connector, service) = (relays.connector("east").await, Service::new("web", [0]));
-    service.publish(&connector);
-    let pod = TcpListener::bind((node_ip(0), service.pod_port)).await.unwrap();
-    let model = service.balancer("TCP");
-    rig.serve(&model).await;
+    let (relays, connector, pod, port) = port_with_one_pod(&rig).await;
     let transfer = async |from: &mut TcpStream, to: &mut TcpStream| {
         let send = async { from.write_all(&pattern(LENGTH)).await.and(from.shutdown().await).unwrap() };
         let receive = async {
@@ -85,27 +96,27 @@ async fn each_direction_closes_alone_and_a_slow_reader_loses_nothing() {
         assert!(both.await.expect("the transfer has not ended") == pattern(LENGTH));
     };
     for client_first in [true, true, true, false] {
-        let mut client = TcpStream::connect((V4, model.port())).await.unwrap();
+        let mut client = TcpStream::connect((V4, port)).await.unwrap();
         let mut server = pod.accept().await.unwrap().0;
         let (first, second) = if client_first { (&mut client, &mut server) } else { (&mut server, &mut client) };
         transfer(first, second).await;
         transfer(second, first).await;
     }
-    eventually("no stream is left", async || relays.metric("streams", "") + connector.metric("streams", "") == 0).await;
+    no_stream_is_left(&relays, &connector).await;
     assert_eq!(relays.metric("buffered_bytes", ""), 0);
     assert_eq!(relays.metric("bytes_total", "sent"), 4 * LENGTH as u64);
 }
 
 #[tokio::test]
-async fn a_port_with_several_backends_retries_in_envoy_and_passes_a_half_close() {
+async fn a_failover_with_no_room_for_health_checks_retries_in_envoy() {
     let rig = Rig::start().await;
     let mut relays = Relays::start(&rig, 1).await;
     let (connector, dead, live) = (relays.connector("east").await, Service::new("dead", [0]), Service::new("web", [1]));
     [&dead, &live].into_iter().for_each(|service| service.publish(&connector));
     run_pods(&live, [1]).await;
-    let mut model = live.balancer("TCP");
-    model.listener().backends.push(dead.backend());
-    model.upstream().set_algorithm(Algorithm::SourceHash);
+    let mut model = dead.balancer("TCP");
+    model.listener().backends.push(fairlead_proto::Backend { priority: 1, ..live.backend() });
+    model.endpoint_limits.unchecked = true;
     rig.serve(&model).await;
     for from in (0..12).map(client) {
         let (mut connection, mut echoed) = (connect(from, model.port()).await.unwrap(), String::new());
@@ -113,21 +124,16 @@ async fn a_port_with_several_backends_retries_in_envoy_and_passes_a_half_close()
         connection.stream.read_to_string(&mut echoed).await.unwrap();
         assert_eq!(echoed, "last");
     }
-    assert!(rig.stat("cluster_upstream_cx_connect_fail", "Service/shop/web").await > 0);
-    eventually("no stream is left", async || relays.metric("streams", "") + connector.metric("streams", "") == 0).await;
+    assert!(rig.stat("cluster_upstream_cx_connect_fail", "Service/shop/dead").await > 0);
+    no_stream_is_left(&relays, &connector).await;
 }
 
 #[tokio::test]
 async fn a_reset_at_either_end_closes_the_other() {
     let rig = Rig::start().await;
-    let mut relays = Relays::start(&rig, 1).await;
-    let (connector, service) = (relays.connector("east").await, Service::new("web", [0]));
-    service.publish(&connector);
-    let pod = TcpListener::bind((node_ip(0), service.pod_port)).await.unwrap();
-    let model = service.balancer("TCP");
-    rig.serve(&model).await;
+    let (relays, connector, pod, port) = port_with_one_pod(&rig).await;
     for client_resets in [true, false] {
-        let mut client = TcpStream::connect((V4, model.port())).await.unwrap();
+        let mut client = TcpStream::connect((V4, port)).await.unwrap();
         let mut server = pod.accept().await.unwrap().0;
         server.write_all(b"x").await.unwrap();
         client.read_u8().await.unwrap();
@@ -136,22 +142,16 @@ async fn a_reset_at_either_end_closes_the_other() {
         drop(reset);
         assert!(other.read_u8().await.is_err());
         eventually("it takes no more", async || other.write_all(b"x").await.is_err()).await;
-        eventually("no stream is left", async || relays.metric("streams", "") + connector.metric("streams", "") == 0)
-            .await;
+        no_stream_is_left(&relays, &connector).await;
     }
 }
 
 #[tokio::test]
 async fn a_pods_early_answer_arrives_although_it_takes_no_more_of_the_upload() {
     let rig = Rig::start().await;
-    let mut relays = Relays::start(&rig, 1).await;
-    let (connector, service) = (relays.connector("east").await, Service::new("web", [0]));
-    service.publish(&connector);
-    let pod = TcpListener::bind((node_ip(0), service.pod_port)).await.unwrap();
-    let model = service.balancer("TCP");
-    rig.serve(&model).await;
+    let (_relays, _connector, pod, port) = port_with_one_pod(&rig).await;
     for _ in 0..10 {
-        let mut client = TcpStream::connect((V4, model.port())).await.unwrap();
+        let mut client = TcpStream::connect((V4, port)).await.unwrap();
         let mut server = pod.accept().await.unwrap().0;
         client.write_all(&pattern(100_000)).await.unwrap();
         server.read_u8().await.unwrap();
@@ -174,9 +174,11 @@ async fn a_proxy_header_reaches_the_pod_with_the_clients_address() {
     run_pods(&service, [0]).await;
     let mut model = service.balancer("TCP");
     model.public_addresses = vec!["192.0.2.7".parse().unwrap()];
+    // A failover with no health checks has a TLS handshake after the header.
+    model.endpoint_limits.unchecked = true;
     for (limit, backends) in [(None, 1), (Some(100), 1), (None, 2)] {
         model.tenant_connection_limit = limit;
-        model.listener().backends.resize(backends, import("missing", 0));
+        model.listener().backends.resize(backends, import("missing", 1));
         model.upstream().set_proxy_protocol(ProxyProtocol::V1);
         rig.serve(&model).await;
         let mut connection = connect(client(3), model.port()).await.unwrap();

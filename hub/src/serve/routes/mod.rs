@@ -97,6 +97,7 @@ struct Variant {
     spec: Destination,
     cluster: Box<str>,
     is_persistent: bool,
+    passes_connections: bool,
 }
 
 impl Routing {
@@ -180,7 +181,9 @@ impl ServeStage<'_> {
             for destination in open.iter().flat_map(|open| &open.destinations) {
                 let id = key.sibling(crate::resolve::destination_id(destination));
                 let is_persistent = persistent.contains(&*destination.name);
-                let wanted = Variant { spec: destination.clone(), cluster: version.1.clone(), is_persistent };
+                let passes_connections = spec.stream.iter().any(|to| to.destination == destination.name);
+                let cluster = version.1.clone();
+                let wanted = Variant { spec: destination.clone(), cluster, is_persistent, passes_connections };
                 let known = &mut routing.destinations.entry(id.clone()).or_default().variants;
                 variants.push(known.iter().find(|known| ***known == wanted).cloned().unwrap_or_else(|| {
                     let new = Arc::new(wanted);
@@ -304,9 +307,9 @@ impl ServeStage<'_> {
             let view = self.view(policy, Audience::Public);
             let backends = view.resolver(cluster.unwrap_or_default()).destination(spec);
             let needs_rsa_key_exchange = self.serving.routing.needs_rsa_key_exchange(self.crds, key, spec);
-            let is_persistent = variants.iter().any(|variant| variant.is_persistent);
             let destination = resolved::Destination {
-                is_persistent,
+                is_persistent: variants.iter().any(|variant| variant.is_persistent),
+                passes_connections: variants.iter().any(|variant| variant.passes_connections),
                 needs_rsa_key_exchange,
                 ..Resolved::destination(spec, &backends)
             };
