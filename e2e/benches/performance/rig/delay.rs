@@ -59,17 +59,17 @@ impl Delay {
         let device = lab::on_host(host, || create_tun(&self.device))?;
         lab::exec(host, &["ip", "link", "set", &self.device, "up", "txqueuelen", QUEUE])?;
         // Packets now arrive by another device than their answers leave by.
-        lab::exec(host, &["sysctl", "-qw", "net.ipv4.conf.all.rp_filter=2"])?;
+        let own = format!("net.ipv4.conf.{}.rp_filter=0", self.device);
+        lab::exec(host, &["sysctl", "-qw", "net.ipv4.conf.all.rp_filter=0", &own])?;
         Ok(device)
     }
 }
 
 impl Drop for Delay {
     fn drop(&mut self) {
-        for host in &self.hosts {
-            if let Err(error) = lab::exec(host, &["ip", "link", "delete", &self.device]) {
-                eprintln!("the delay stays in {host}: {error:#}");
-            }
+        // The threads then end, and the node's device goes with its file.
+        if let Err(error) = lab::exec(&self.hosts[0], &["ip", "link", "delete", &self.device]) {
+            eprintln!("the delay stays in {}: {error:#}", self.hosts[0]);
         }
     }
 }

@@ -52,13 +52,21 @@ pub fn requests(stage: &mut Stage, report: &Report) -> Result<()> {
 /// Fairlead opens TLS only to the backends of routes, so the other side is a static Envoy that does for a TCP port.
 pub fn stream(stage: &mut Stage, report: &Report) -> Result<()> {
     let (rounds, bytes) = (stage.scaled(ROUNDS), stage.scaled(GIB));
+    let plain = transfer::Server::start("edge-1", None)?;
+    serve_transfers(stage.edge(), "stream", "LoadBalancer", &plain)?;
+
     let encrypted = transfer::Server::start("east-1", Some(&Authority::new().issue(&["backend.test"])))?;
     let service = serve_transfers(stage.east(), "encrypted", "NodePort", &encrypted)?;
     let node = SocketAddr::new(plan::address("east-1", Family::V4), status::node_port(&service, "TCP", 80)?);
     let mut cluster = static_envoy::cluster(node);
-    let tls = json!({ "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext" });
+    // What Fairlead offers to a route's backend.
+    let offer = json!({ "tls_maximum_protocol_version": "TLSv1_3", "ecdh_curves": ["X25519", "P-256", "P-384"] });
+    let tls = json!({
+        "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext",
+        "common_tls_context": { "tls_params": offer },
+    });
     cluster["transport_socket"] = json!({ "name": "tls", "typed_config": tls });
-    let (namespace, like) = (Namespace::new(Cluster::Hub, "bench-tls"), Envoy::all(stage.east().proxy()).remove(0));
+    let (namespace, like) = (Namespace::new(Cluster::Hub, "bench-tls"), Envoy::all(stage.edge().proxy()).remove(0));
     let baseline = static_envoy::start(&namespace, &like, [static_envoy::tcp_listener(STATIC_PORT)], cluster);
     let direct = Path {
         name: "NodePort with TLS",
@@ -66,8 +74,6 @@ pub fn stream(stage: &mut Stage, report: &Report) -> Result<()> {
         programs: vec![("Envoy", vec![Process::of(Cluster::Hub, &baseline.0)?])],
     };
 
-    let plain = transfer::Server::start("edge-1", None)?;
-    serve_transfers(stage.edge(), "stream", "LoadBalancer", &plain)?;
     let paths = [direct, Path::of(stage.edge(), "stream")?];
     for path in &paths {
         eventually("the server answers", PATIENCE, || transfer::run(path.target, Direction::Download, 1));
