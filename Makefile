@@ -1,6 +1,6 @@
 # The targets share one build folder and one lab.
 .NOTPARALLEL:
-.PHONY: help demo dist test lint unit e2e conformance upgrade soak bench generate tools
+.PHONY: help demo dist test lint unit e2e conformance interop upgrade soak bench generate tools
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
@@ -13,6 +13,7 @@ help:
 	@echo "make unit         the tests that need neither root nor the lab"
 	@echo "make e2e          the end-to-end tests and the demo, on a lab of their own"
 	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
+	@echo "make interop      the conformance suite through the tunnel, on a lab of its own"
 	@echo "make upgrade      an upgrade from the release FROM (default: 0.1.0) under traffic, on a lab of its own"
 	@echo "make soak         random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
 	@echo "make bench        the scenarios in BENCH (default: all) at BENCH_SCALE, on release builds"
@@ -56,6 +57,10 @@ e2e:
 conformance:
 	e2e/lab down
 	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab conformance --keep
+
+interop:
+	e2e/lab down
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab conformance --keep --tenant edge
 
 upgrade: FROM = 0.1.0
 upgrade:
