@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use crate::{Digest, PodSet, Port, names};
+use crate::{Digest, PodSet, Port, Protocol, names};
 
 /// The feature by which hub and agent say that they know the tunnel and PodSets.
 pub const FEATURE: &str = "tunnel";
@@ -12,9 +12,10 @@ pub const FEATURE: &str = "tunnel";
 /// The name in the relay's certificate, which clients verify whatever address they dial.
 pub const RELAY_SERVER_NAME: &str = "relay.fairlead.internal";
 
-/// The server name that the relay sends to a listener for the imports of `tenant`, which answers to no other.
-pub fn import_server_name(tenant: &str) -> String {
-    format!("{tenant}.imports.fairlead.internal")
+/// The server name that the relay sends to a listener for the imports of `tenant`, which answers to no other. It has
+/// what the listener `carries`, since a TCP stream to a listener for UDP would let a tenant speak HTTP/2 to Envoy.
+pub fn import_server_name(tenant: &str, carries: Protocol) -> String {
+    format!("{tenant}.{}.imports.fairlead.internal", if carries == Protocol::Udp { "udp" } else { "tcp" })
 }
 
 /// The relay's port, unless the operator has chosen another.

@@ -36,7 +36,7 @@ pub struct Open {
     /// In a stream that a connector opens: the tenant's load balancer for imports that `port` belongs to.
     #[prost(string, tag = "10")]
     pub load_balancer: String,
-    /// Whether the stream is reset soon after its tunnel falls silent, since new clients may be sent on it.
+    /// Whether the stream is reset soon after its tunnel falls silent, since new requests or datagrams would be sent on it.
     #[prost(bool, tag = "11")]
     pub is_pooled: bool,
 }
@@ -59,7 +59,7 @@ impl Open {
     /// A stream to one port of the tenant's load balancer for imports. The relay knows the tenant by its certificate.
     pub fn import(load_balancer: &str, port: Port) -> Self {
         let (port, udp) = (port.number.into(), port.protocol == Protocol::Udp);
-        Self { load_balancer: load_balancer.into(), port, udp, ..Self::default() }
+        Self { load_balancer: load_balancer.into(), port, udp, is_pooled: udp, ..Self::default() }
     }
 
     /// The Service's port, if the number is one.

@@ -37,14 +37,16 @@ pub fn of_listener(context: &ListenerContext, input: &ClusterInput) -> Cluster {
         Some(context.listener.connection_limit).filter(|limit| *limit > 0).or(input.udp.then_some(UDP_SESSIONS));
     let tenant_limit = input.tenant.connection_limit.filter(|_| input.udp);
     let limit = own_limit.into_iter().chain(tenant_limit).min();
-    // As a stream, a session would count twice among the connections, and those in memory would count too.
+    // As a stream, a session would count twice among the connections, and those in memory would count too. One from the
+    // relay is a connection.
+    let counts_requests = input.has_streams() && !input.has_relayed_sessions;
     let as_requests = || {
         let thresholds = Thresholds { max_requests: number(limit.unwrap_or(u32::MAX)), ..unlimited() };
         CircuitBreakers { thresholds: vec![thresholds], ..Default::default() }
     };
     Cluster {
         alt_stat_name: context.stat_prefix.clone(),
-        circuit_breakers: Some(if input.has_streams() { as_requests() } else { circuit_breakers(limit) }),
+        circuit_breakers: Some(if counts_requests { as_requests() } else { circuit_breakers(limit) }),
         lb_subset_config: split::subsets(input),
         ..cluster(input, None)
     }

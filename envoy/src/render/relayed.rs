@@ -66,7 +66,7 @@ pub fn for_listener(context: &ListenerContext, mut listener: Listener) -> Listen
         chain.transport_socket = Some(transport());
         chain.transport_socket_connect_timeout = seconds(HANDSHAKE_SECONDS);
     }
-    let name = import_server_name(context.balancer.tenant.name);
+    let name = import_server_name(context.balancer.tenant.name, context.listener.backend_protocol());
     listener.filter_chain_matcher = listener.filter_chain_matcher.map(|choice| matcher::only_for(&name, choice));
     listener.listener_filters.push(tcp::listener_filter("tls_inspector", &TlsInspector::default()));
     listener

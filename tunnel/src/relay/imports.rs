@@ -12,6 +12,7 @@ use bytes::Bytes;
 use fairlead_pki::identity::Identity;
 use fairlead_proto::stream_attempt::Outcome;
 use fairlead_proto::tunnel::import_server_name;
+use fairlead_proto::{Port, Protocol};
 use http::Request;
 use jiff::Timestamp;
 use rustls::pki_types::ServerName;
@@ -78,12 +79,12 @@ impl Relay {
         let mut access = self.access.subscribe();
         timeout(GRANT_DELAY, access.wait_for(|it| it.import(tenant, &open.load_balancer).is_some())).await.ok();
         let addresses = access.borrow().import(tenant, &open.load_balancer).unwrap_or_default().to_vec();
-        let port = open.service_port().ok_or(Outcome::NotPublished)?.number;
+        let Port { number, protocol } = open.service_port().ok_or(Outcome::NotPublished)?;
         let dials = self.tunnels.dials(tenant);
         let _turn = dials.acquire().await;
         let mut outcome = Outcome::NotPublished;
-        for address in addresses.iter().cycle().take(ATTEMPTS).map(|ip| SocketAddr::new(*ip, port)) {
-            let dialled = timeout(DIAL_DEADLINE, self.dial_envoy(tenant, address)).await;
+        for address in addresses.iter().cycle().take(ATTEMPTS).map(|ip| SocketAddr::new(*ip, number)) {
+            let dialled = timeout(DIAL_DEADLINE, self.dial_envoy(tenant, address, protocol)).await;
             let cause = match dialled.unwrap_or_else(|late| Err(late.into())) {
                 Ok(connected) => return Ok(connected),
                 Err(cause) => cause,
@@ -99,10 +100,15 @@ impl Relay {
         Err(outcome)
     }
 
-    async fn dial_envoy(&self, tenant: &str, address: SocketAddr) -> io::Result<(Connection, ProxyGrant)> {
+    async fn dial_envoy(
+        &self,
+        tenant: &str,
+        address: SocketAddr,
+        carries: Protocol,
+    ) -> io::Result<(Connection, ProxyGrant)> {
         let forbidden = |cause| io::Error::new(ErrorKind::PermissionDenied, cause);
         let credentials = self.access.borrow().credentials.clone().ok_or(ErrorKind::NotConnected)?;
-        let name = ServerName::try_from(import_server_name(tenant)).map_err(io::Error::other)?;
+        let name = ServerName::try_from(import_server_name(tenant, carries)).map_err(io::Error::other)?;
         let tcp = socket::single(TcpStream::connect(address).await?)?;
         let connection = Box::new(credentials.to_envoys.connect(name, tcp).await?);
         let (access, chain) = (self.access.borrow(), connection.get_ref().1.peer_certificates().unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
@@ -20,7 +20,7 @@ use crate::rig::{DEADLINE, Rig};
 const LENGTH: usize = 12 << 20;
 
 /// Runs a pod that reads slowly, and answers a half-close with the number of bytes before it.
-async fn run_counter(service: &Service) {
+pub async fn run_counter(service: &Service) {
     let listener = TcpListener::bind((node_ip(0), service.pod_port)).await.unwrap();
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
@@ -36,10 +36,10 @@ async fn run_counter(service: &Service) {
     });
 }
 
-async fn every_upload_is_answered(connect: impl AsyncFn() -> Client) {
+pub async fn every_upload_is_answered<Stream: AsyncRead + AsyncWrite + Unpin>(connect: impl AsyncFn() -> Stream) {
     let upload = async |number: usize| {
         // The loss depends on where in a buffer the last byte falls.
-        let (mut stream, length, mut answer) = (connect().await.stream, LENGTH + number * 9_001, String::new());
+        let (mut stream, length, mut answer) = (connect().await, LENGTH + number * 9_001, String::new());
         stream.write_all(&vec![0; length]).await.and(stream.shutdown().await).unwrap();
         timeout(DEADLINE, stream.read_to_string(&mut answer)).await.expect("the half-close was lost").unwrap();
         assert_eq!(answer, length.to_string());
@@ -57,7 +57,7 @@ async fn it_passes_a_port_with_weights_or_a_failover() {
     for second in [twin.backend(), import("standby", 1)] {
         model.listener().backends = vec![service.backend(), second];
         rig.serve(&model).await;
-        every_upload_is_answered(async || Client::plain(model.port()).await).await;
+        every_upload_is_answered(async || Client::plain(model.port()).await.stream).await;
     }
 }
 
@@ -71,6 +71,8 @@ async fn it_passes_a_tls_route() {
     run_counter(&destination(&mut gateway, &connector, 'a', 1, "")).await;
     gateway.route("", "a.test", "stream: @a");
     rig.serve(&gateway).await;
-    every_upload_is_answered(async || Client::tls(gateway.port(), "a.test", authority.client(None)).await.unwrap())
-        .await;
+    every_upload_is_answered(async || {
+        Client::tls(gateway.port(), "a.test", authority.client(None)).await.unwrap().stream
+    })
+    .await;
 }

@@ -21,6 +21,7 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use super::half_close::{every_upload_is_answered, run_counter};
 use super::{import, run_pods};
 use crate::rig::hub::{ENVOY_ID, PROXY};
 use crate::rig::model::{Model, node, node_ip};
@@ -125,8 +126,8 @@ impl<'a> Scene<'a> {
         let config = dial::client_config(self.rig.hub.authority().bundle(), identity).unwrap();
         let tls = TlsConnector::from(Arc::new(possession::client_config(config)));
         let tcp = TcpStream::connect((FRONT_IP, self.tcp)).await.unwrap();
-        let greeting =
-            async { tls.connect(import_server_name(tenant).try_into().unwrap(), tcp).await?.read_u8().await };
+        let name = import_server_name(tenant, Protocol::Tcp).try_into().unwrap();
+        let greeting = async { tls.connect(name, tcp).await?.read_u8().await };
         timeout(DEADLINE, greeting).await.unwrap().is_ok()
     }
 
@@ -262,6 +263,54 @@ async fn only_the_relay_is_served_and_only_for_the_importer_and_nobody_else_caus
     assert_eq!(rig.stat("cluster_upstream_cx_total", BALANCER).await, 0);
     assert!(scene.is_served_as(Some(&Identity::Relay), "east").await);
     assert_eq!(rig.stat("cluster_upstream_cx_total", BALANCER).await, 1);
+}
+
+#[tokio::test]
+async fn a_tcp_stream_does_not_reach_the_listener_of_a_udp_port() {
+    let rig = Rig::start().await;
+    let mut scene = Scene::start(&rig).await;
+    scene.export(Some(Exporter::NodePort)).await;
+    listen(&scene.east, &[format!("{}/TCP", scene.udp)]).await;
+    let mut client = TcpStream::connect((CONNECTOR_IP, scene.udp)).await.unwrap();
+    assert!(timeout(DEADLINE, client.read_u8()).await.unwrap().is_err());
+    assert_eq!(scene.relays.metric("import_opens_total", "Unreachable"), 1);
+    assert_eq!(rig.stat("cluster_upstream_cx_total", BALANCER).await, 0);
+}
+
+#[tokio::test]
+async fn a_session_counts_once_against_the_limit_of_its_port() {
+    let rig = Rig::start().await;
+    let mut scene = Scene::start(&rig).await;
+    run_pods(&scene.service, [0]).await;
+    scene.export(Some(Exporter::Tunnel)).await;
+    let session = scene.session(CONNECTOR_IP).await;
+    assert!(reply(&session, b"x", DEADLINE).await.is_some());
+    assert_eq!(rig.stat("cluster_circuit_breakers_default_remaining_cx", &scene.udp.to_string()).await, 13_999);
+}
+
+#[tokio::test]
+async fn a_session_leaves_a_forgotten_tunnel_while_a_connection_waits_for_it() {
+    let rig = Rig::start().await;
+    let mut scene = Scene::start(&rig).await;
+    run_pods(&scene.service, [0]).await;
+    scene.export(Some(Exporter::NodePort)).await;
+    let (_idle, session) = (scene.connect().await.unwrap(), scene.session(CONNECTOR_IP).await);
+    let is_served = async || reply(&session, b"x", Duration::from_millis(300)).await.is_some();
+    eventually("the session is served", is_served).await;
+    scene.relays.for_connectors.forget();
+    eventually("the session is served again", is_served).await;
+    assert_eq!(scene.east.metric("streams", ""), 2, "the idle TCP connection is still on the old tunnel");
+}
+
+#[tokio::test]
+async fn a_half_close_follows_an_upload_that_the_pod_is_slow_to_read() {
+    let rig = Rig::start().await;
+    let mut scene = Scene::start(&rig).await;
+    run_counter(&scene.service).await;
+    for exporter in EXPORTERS {
+        scene.export(Some(exporter)).await;
+        every_upload_is_answered(async || TcpStream::connect((CONNECTOR_IP, scene.tcp)).await.unwrap()).await;
+    }
 }
 
 #[tokio::test]
