@@ -47,7 +47,7 @@ pub(super) fn cluster_name(tenant: &str, id: &str) -> String {
 pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Resource> {
     let name = Name::from(cluster_name(tenant.name, &destination.id));
     let alt_stat_name = stats::destination_prefix(tenant.name, &destination.name);
-    let Destination { is_persistent, passes_connections, .. } = *destination;
+    let Destination { is_persistent, passes_connections, takes_requests, .. } = *destination;
     let (backends, rsa, destination) = (&destination.backends, destination.needs_rsa_key_exchange, destination.spec);
     let http2 = destination.http_version() == HttpVersion::Http2;
     let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenant, wanted, http2, rsa)) {
@@ -63,6 +63,7 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
     let input = ClusterInput {
         is_persistent,
         passes_connections,
+        takes_requests,
         ..ClusterInput::new(*tenant, name.clone(), backends, upstream)
     };
     let mut cluster = Cluster {

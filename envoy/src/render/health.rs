@@ -46,7 +46,9 @@ impl<'a> Check<'a> {
         let requested = input.upstream.and_then(|upstream| upstream.health_check.as_ref());
         let starts_with_pods =
             input.leading().min_by_key(|backend| backend.priority).is_some_and(|it| it.pods().is_some());
-        if starts_with_pods && (requested.is_some() || input.fails_over() || (mixes && input.passes_connections)) {
+        // A check of pods would not notice a mirror's NodePort that refuses.
+        let shares_by_health = mixes && input.passes_connections && all().all(has_readiness);
+        if starts_with_pods && (requested.is_some() || input.fails_over() || shares_by_health) {
             Some(Self::Pods(requested))
         } else if let Some(check) = requested {
             Some(Self::Requested(check))

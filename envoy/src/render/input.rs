@@ -4,6 +4,7 @@ use fairlead_proto::Upstream;
 use fairlead_proto::upstream::Algorithm;
 
 use super::ListenerContext;
+use super::health::Check;
 use super::tunnel::datagrams;
 use crate::resolved::{Backend, Endpoints, Target, Tenant, Transport};
 use crate::resource::Name;
@@ -22,6 +23,8 @@ pub struct ClusterInput<'a> {
     pub splits: bool,
     /// Whether clients' TCP connections are passed on one to one, as those of a TCP port or a TLS route are.
     pub passes_connections: bool,
+    /// Whether Envoy keeps connections for further requests.
+    pub takes_requests: bool,
     /// Whether some route keeps a session on one endpoint.
     pub is_persistent: bool,
 }
@@ -47,6 +50,7 @@ impl<'a> ClusterInput<'a> {
             backends,
             splits: false,
             passes_connections: false,
+            takes_requests: false,
             is_persistent: false,
         }
     }
@@ -63,11 +67,13 @@ impl<'a> ClusterInput<'a> {
         if context.balancer.has_affinity {
             input.algorithm = Algorithm::SourceHash;
         }
-        // The pick is random, and knows nothing of priorities.
+        // The pick is random, and knows nothing of priorities or of health. It needs a failed connect to move on.
         input.splits = input.leading().count() > 1
             && !input.udp
             && !input.fails_over()
-            && input.algorithm != Algorithm::SourceHash;
+            && input.algorithm != Algorithm::SourceHash
+            && !input.mixes_clusters()
+            && !input.checks_pods();
         input
     }
 
@@ -84,6 +90,11 @@ impl<'a> ClusterInput<'a> {
     /// Whether the cluster is for UDP sessions that travel [as streams](datagrams).
     pub fn has_streams(&self) -> bool {
         self.has_relayed_sessions || (self.udp && self.has_pods())
+    }
+
+    /// Whether Envoy asks the relay how each pod is.
+    pub fn checks_pods(&self) -> bool {
+        matches!(Check::of(self), Some(Check::Pods(_)))
     }
 
     /// Whether a client must keep its pod.

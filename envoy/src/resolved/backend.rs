@@ -121,6 +121,8 @@ pub struct Destination<'a> {
     pub is_persistent: bool,
     /// Whether some TLS route passes its clients' connections here.
     pub passes_connections: bool,
+    /// Whether some HTTP or gRPC route sends requests here.
+    pub takes_requests: bool,
     /// Whether the backends' TLS key may only decrypt. Envoy refuses a signature by such a key, whatever it verifies.
     pub needs_rsa_key_exchange: bool,
 }

@@ -136,6 +136,17 @@ async fn datagrams_stay_on_own_nodes_that_have_no_health_port_or_a_silent_one() 
 }
 
 #[tokio::test]
+async fn a_mirror_that_refuses_loses_its_share_to_the_backend_beside_it() {
+    let (rig, mut model) = (Rig::start().await, Model::new("web", "TCP", 1));
+    let mirror = Backend { priority: 0, ..standby(&mut model, peers::port(), 0) };
+    model.listener().backends.push(mirror);
+    peers::nodes(&model, [0]).await;
+    rig.serve(&model).await;
+    healthy(&rig, "the mirror is down", 1).await;
+    assert_eq!(answers(model.port(), 20).await, ["0"; 20]);
+}
+
+#[tokio::test]
 async fn an_export_that_is_not_offered_is_left_out() {
     let rig = Rig::start().await;
     let mut model = Model::new("web", "TCP", 1);

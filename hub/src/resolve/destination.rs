@@ -50,6 +50,7 @@ impl Resolved<'_> {
             backends: Self::for_renderer(backends),
             is_persistent: false,
             passes_connections: false,
+            takes_requests: true,
             needs_rsa_key_exchange: false,
         }
     }

@@ -29,7 +29,6 @@ use fairlead_bootstrap::RELAY_CLUSTER;
 use fairlead_proto::Digest;
 use fairlead_proto::tunnel::{Mode, StreamTarget, headers};
 
-use super::health::Check;
 use super::input::ClusterInput;
 use super::routes::headers::set;
 use super::wire::{metadata, milliseconds, number, one_field, seconds};
@@ -189,7 +188,7 @@ pub fn for_cluster(
         };
         cluster.transport_socket_matches.push(matched);
     }
-    let header = [mode.as_str(), if input.passes_connections { "" } else { headers::POOLED_SUFFIX }].concat();
+    let header = [mode.as_str(), if input.takes_requests { headers::POOLED_SUFFIX } else { "" }].concat();
     Cluster {
         metadata: Some(metadata(MODE, one_field("value", value::Kind::StringValue(header)))),
         connect_timeout: seconds(CONNECT_SECONDS),
@@ -202,7 +201,7 @@ pub fn for_cluster(
 /// nothing else would move them from a cluster that is down to another.
 fn needs_confirmation(input: &ClusterInput) -> bool {
     let has_other_cluster = input.fails_over() || input.mixes_clusters();
-    !input.passes_connections || (has_other_cluster && !matches!(Check::of(input), Some(Check::Pods(_))))
+    !input.passes_connections || (has_other_cluster && !input.checks_pods())
 }
 
 /// What marks an endpoint that Envoy dials itself, in a TCP cluster that also has pods.

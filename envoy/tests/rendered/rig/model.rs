@@ -162,9 +162,13 @@ impl Model {
             let destination = Resolved::destination(&spec, &self.resolve(|resolver| resolver.destination(&spec)));
             let rules = self.routes.iter().flat_map(|route| &route.rules);
             let is_persistent = rules.flat_map(|rule| rule.persistent_destinations()).any(|name| name == spec.name);
+            let senders =
+                || self.routes.iter().filter(|route| route.destinations.iter().any(|it| it.name == spec.name));
+            let passes_connections = |route: &Route| route.stream.iter().any(|to| to.destination == spec.name);
             let destination = resolved::Destination {
                 is_persistent,
-                passes_connections: self.routes.iter().flat_map(|it| &it.stream).any(|to| to.destination == spec.name),
+                passes_connections: senders().any(passes_connections),
+                takes_requests: !senders().all(passes_connections),
                 needs_rsa_key_exchange: self.needs_rsa_key_exchange,
                 ..destination
             };

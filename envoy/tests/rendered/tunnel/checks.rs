@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
-use fairlead_proto::HealthCheck;
+use fairlead_hub::resolve::Nodes;
+use fairlead_proto::{HealthCheck, NodePort, NodeSet};
 
-use super::{distinct, run_pods, with_own_tenant};
+use super::{distinct, import, run_pods, with_own_tenant};
 use crate::rig::model::{node, node_ip};
-use crate::rig::peers::{V4, connect, exchange, healthz, servers};
+use crate::rig::peers::{V4, connect, exchange, healthz, port, servers};
 use crate::rig::tunnel::{Relays, Service};
 use crate::rig::{Rig, eventually};
 
@@ -62,4 +63,33 @@ async fn traffic_fails_over_to_nodes_while_the_tunnel_is_down_and_returns() {
         drop(connector);
         eventually("the node answers", async || answer().await == ("5".into(), true)).await;
     }
+}
+
+#[tokio::test]
+async fn connections_leave_a_mirror_that_is_down_for_the_pods_beside_it() {
+    let (rig, service) = (Rig::start().await, Service::new("web", [0]));
+    let (mut relays, mut model) = (Relays::start(&rig, 1).await, with_own_tenant(&service, "TCP"));
+    let connector = relays.connector(&model.tenant).await;
+    service.publish(&connector);
+    run_pods(&service, [0]).await;
+    model.listener().backends.push(import("web", 0));
+    let only_pods_answer = async |port| {
+        for _ in 0..20 {
+            if connect(V4, port).await.is_none_or(|connection| connection.name != "0") {
+                return false;
+            }
+        }
+        true
+    };
+
+    model.tunnel_exports.insert("web".into(), service.tunnel());
+    rig.serve(&model).await;
+    eventually("the exporter with no tunnel gets nothing", async || only_pods_answer(model.port()).await).await;
+
+    model.tunnel_exports.clear();
+    let refusing = NodePort { port: port().into(), families: vec![1], ..NodePort::default() };
+    let nodes = Nodes::new(&NodeSet { nodes: vec![node(5)], ..NodeSet::default() });
+    model.exports.insert("web".into(), (refusing, nodes));
+    rig.serve(&model).await;
+    eventually("the NodePort that refuses gets nothing", async || only_pods_answer(model.port()).await).await;
 }

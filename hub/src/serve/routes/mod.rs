@@ -310,6 +310,7 @@ impl ServeStage<'_> {
             let destination = resolved::Destination {
                 is_persistent: variants.iter().any(|variant| variant.is_persistent),
                 passes_connections: variants.iter().any(|variant| variant.passes_connections),
+                takes_requests: variants.iter().any(|variant| !variant.passes_connections),
                 needs_rsa_key_exchange,
                 ..Resolved::destination(spec, &backends)
             };

@@ -264,3 +264,17 @@ fn outside_envoys_are_told_the_relays_ports_in_the_hubs_own_service() {
     let ports: RelayPorts = serde_json::from_str(secret.text(names::RELAY_PORTS).unwrap()).unwrap();
     assert_eq!([443, 30_443, 100].map(|port| ports.beside(port)), [445, 30_445, 445]);
 }
+
+#[test]
+fn a_destinations_cluster_follows_whether_requests_or_connections_or_both_go_there() {
+    let (mut hub, requests, mut connections) = (hub(), route("http", tunnelled("web")), route("tls", tunnelled("web")));
+    let spec = &mut connections.2["spec"];
+    (spec["stream"], spec["rules"]) = (spec["rules"][0]["shares"].clone(), json!([]));
+    let changes = [requests.clone(), connections.clone(), gone(requests.clone()), requests, gone(connections)];
+    let [for_requests, for_both, for_connections, both_again, requests_again] = changes.map(|change| {
+        hub.change([change]);
+        hub.served().into_iter().find(|(name, _)| name.contains("Cluster west/shop/web/80")).unwrap().1
+    });
+    assert!(for_requests != for_both && for_both != for_connections && for_connections != for_requests);
+    assert_eq!((both_again, requests_again), (for_both, for_requests));
+}
