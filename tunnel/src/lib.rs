@@ -12,6 +12,7 @@
 //! Both programs read what they need from their own cluster's API server, so they work while every hub and agent is
 //! down. docs/tunnel.md describes the protocol and its limits.
 
+mod batch;
 mod client;
 pub mod connector;
 mod messages;

@@ -18,6 +18,8 @@ use crate::messages::ALPN;
 
 /// rustls reads 4 KiB at a time, which would cost a system call for each.
 const READ_BYTES: usize = 64 * 1024;
+/// What rustls encrypts for one write. Its default of 64 KiB would leave the last bytes of a full frame to another.
+pub const WRITE_BYTES: usize = 320 * 1024;
 /// What the kernel queues beyond the bytes in flight. More would make a short request wait behind a download.
 const UNSENT_BYTES: u32 = 256 * 1024;
 
@@ -59,7 +61,9 @@ impl RelayDialer {
         deadline: Duration,
     ) -> io::Result<TlsStream<Shared>> {
         let name = ServerName::try_from(RELAY_SERVER_NAME).map_err(io::Error::other)?;
-        let attempt = async { self.0.connect(name, shared(connect.await?)?).await };
+        let attempt = async {
+            self.0.connect_with(name, shared(connect.await?)?, |tls| tls.set_buffer_limit(Some(WRITE_BYTES))).await
+        };
         let late = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {deadline:?}"));
         timeout(deadline, attempt).await.map_err(late)?
     }

@@ -12,8 +12,8 @@ use super::frame::{MAX_DATA, Violation};
 pub const FIRST_WINDOW: usize = 128 * 1024;
 /// It lets one stream carry over 100 MB/s on a link with a round trip of 50 ms.
 const LARGEST_WINDOW: usize = 8 * 1024 * 1024;
-/// Smaller pieces are joined, so that tiny frames cost no more memory than large ones.
-const JOINED_BYTES: usize = MAX_DATA / 4;
+/// Smaller pieces are joined, so that small frames cost no more memory or writes than large ones.
+const JOINED_BYTES: usize = MAX_DATA;
 
 /// The window always equals the sender's credit, the backlog and what is owed, together.
 #[derive(Debug)]

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::budget::Budget;
 use super::frame::Frame;
 use super::state::{Event, Side, State};
+use crate::batch::after_other_tasks;
 use crate::messages::{Notice, Open};
 
 /// Each end sends something this often, which also keeps the tunnel in the tables of NAT devices.
@@ -76,13 +77,16 @@ impl Session {
         }
         let _close = CloseOnDrop(&self);
         let (read, write) = tokio::io::split(connection);
-        let outcome = tokio::select! {
-            biased;
-            outcome = self.write(write) => outcome,
-            outcome = self.read(read, opened) => outcome,
-            outcome = self.keep_alive() => outcome,
-            () = self.closed() => Ok(()),
+        let carried = async {
+            tokio::select! {
+                biased;
+                outcome = self.write(write) => outcome,
+                outcome = self.read(read, opened) => outcome,
+                outcome = self.keep_alive() => outcome,
+                () = self.closed() => Ok(()),
+            }
         };
+        let outcome = after_other_tasks(carried).await;
         outcome.err().unwrap_or_else(|| io::Error::other("this end has closed the tunnel"))
     }
 

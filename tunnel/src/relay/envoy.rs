@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::http2::{FromEnvoy, SEND_BUFFER, ToEnvoy};
 use super::listener::{Connection, GRANT_DELAY};
 use super::{ProxyGrant, Relay, check, confirm};
+use crate::batch::DeferredFlush;
 use crate::messages::Open;
 use crate::mux::Stream;
 use crate::pipe;
@@ -62,7 +63,8 @@ async fn serve_requests(relay: &Arc<Relay>, proxy: &ProxyGrant, connection: Conn
         // Clients cause resets by hanging up, and that must not end the connection that other clients share.
         .max_pending_accept_reset_streams(4 * STREAMS_PER_CONNECTION as usize)
         .max_local_error_reset_streams(None);
-    let mut connection = timeout(PREFACE_DEADLINE, builder.handshake::<_, Bytes>(connection)).await??;
+    let mut connection =
+        timeout(PREFACE_DEADLINE, builder.handshake::<_, Bytes>(DeferredFlush::new(connection))).await??;
     let mut pings = connection.ping_pong();
     let mut silence = std::pin::pin!(async {
         while let Some(pings) = &mut pings {

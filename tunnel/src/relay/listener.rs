@@ -102,7 +102,8 @@ async fn handshake(relay: &Relay, tcp: TcpStream) -> io::Result<Caller> {
     let mut access = relay.access.subscribe();
     let credentials =
         access.borrow().credentials.clone().ok_or_else(|| io::Error::other("there are no credentials"))?;
-    let connection = credentials.acceptor.accept(socket::shared(tcp)?).await?;
+    let mut connection = credentials.acceptor.accept(socket::shared(tcp)?).await?;
+    connection.get_mut().1.set_buffer_limit(Some(socket::WRITE_BYTES));
     let tls = connection.get_ref().1;
     let (chain, speaks_mux) = (tls.peer_certificates().unwrap_or_default().to_vec(), tls.alpn_protocol() == Some(ALPN));
     let identity = access.borrow().identify(&chain, Timestamp::now()).and_then(|identity| {
