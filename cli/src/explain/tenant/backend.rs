@@ -157,11 +157,11 @@ impl Explainer<'_> {
         let missing = |message: String| Ok(Err(place.broken(Reason::BackendNotFound, message).into()));
         let (mut key, mut wanted) = ((namespace.to_owned(), name.to_owned()), vec![port.clone()]);
         for aliases in 0..=alias::MOST {
-            let what =
-                if aliases == 0 { "Service".into() } else { format!("Service as its target {}/{}", key.0, key.1) };
+            let lead =
+                if aliases == 0 { String::new() } else { format!("it is an alias of {}/{}, and ", key.0, key.1) };
             let service = match permitted(get(self.cluster, Kind::Service.resource(), Some(&key.0), &key.1).await)? {
-                None => return Ok(Err(place.unknown(format!("you may not read this {what}")).into())),
-                Some(None) => return missing(format!("there is no such {what}")),
+                None => return Ok(Err(place.unknown(format!("{lead}you may not read this Service")).into())),
+                Some(None) => return missing(format!("{lead}there is no such Service")),
                 Some(Some(service)) => service,
             };
             if let Some(target) = alias::target(&service, &self.agent.arguments) {
