@@ -33,7 +33,7 @@ impl Counts {
         let (metric, rest) = line.strip_prefix("envoy_")?.split_once('{')?;
         let field: fn(&mut Self) -> &mut u64 = match metric {
             "cluster_upstream_cx_total" => |counts| &mut counts.connects,
-            "cluster_upstream_cx_connect_fail" => |counts| &mut counts.failures,
+            "cluster_upstream_cx_connect_fail" | "tunnel_connect_fail" => |counts| &mut counts.failures,
             "cluster_membership_healthy" => |counts| &mut counts.healthy,
             "cluster_membership_total" => |counts| &mut counts.nodes,
             "cluster_upstream_rq_pending_active" => |counts| &mut counts.waiting,

@@ -337,6 +337,7 @@ stats_config:
       - prefix: listener_manager.
       - prefix: overload.
       - prefix: server.
+      - prefix: tunnel.connect_fail.
       - safe_regex:
           regex: cluster\..*/(TCP|UDP)\.membership_(healthy|total)
       - safe_regex:
@@ -408,3 +409,4 @@ stats_config:
   - regex: ^vhost\.[^/.]+\.route\.(([^/]+/[^/]+/[^/]+)/)
     tag_name: origin
   use_all_default_tags: false
+stats_eviction_interval: 3600s

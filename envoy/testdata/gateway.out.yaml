@@ -801,6 +801,10 @@
     filter_metadata:
       fairlead.mode:
         value: unconfirmed
+      fairlead.origin:
+        value: Backend/shop/db
+      fairlead.port:
+        value: 5432/TCP
   name: east/shop/db/5432/dd81bcadada475a8
   outlier_detection:
     always_eject_one_host: true
@@ -826,6 +830,12 @@
       - kind:
           cluster: {}
         name: fairlead.mode
+      - kind:
+          cluster: {}
+        name: fairlead.origin
+      - kind:
+          cluster: {}
+        name: fairlead.port
       transport_socket:
         name: envoy.transport_sockets.raw_buffer
         typed_config:

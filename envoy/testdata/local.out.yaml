@@ -395,6 +395,88 @@
     - name: envoy.filters.network.tcp_proxy
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+        access_log:
+        - name: envoy.access_loggers.stats
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+            counters:
+            - stat:
+                name: connect_fail
+                tags:
+                - name: ending
+                  rules:
+                    matcher_list:
+                      matchers:
+                      - on_match:
+                          action:
+                            name: admit
+                            typed_config:
+                              "@type": >-
+                                type.googleapis.com/envoy.extensions.matching.actions.transform_stat.v3.TransformStat
+                              drop_tag: {}
+                        predicate:
+                          single_predicate:
+                            input:
+                              name: tag
+                              typed_config:
+                                "@type": >-
+                                  type.googleapis.com/envoy.extensions.matching.common_inputs.stats.v3.StatTagValueInput
+                            value_match:
+                              contains: URX
+                      - on_match:
+                          action:
+                            name: admit
+                            typed_config:
+                              "@type": >-
+                                type.googleapis.com/envoy.extensions.matching.actions.transform_stat.v3.TransformStat
+                              drop_tag: {}
+                        predicate:
+                          single_predicate:
+                            input:
+                              name: tag
+                              typed_config:
+                                "@type": >-
+                                  type.googleapis.com/envoy.extensions.matching.common_inputs.stats.v3.StatTagValueInput
+                            value_match:
+                              contains: fairlead-failure
+                    on_no_match:
+                      action:
+                        name: admit
+                        typed_config:
+                          "@type": >-
+                            type.googleapis.com/envoy.extensions.matching.actions.transform_stat.v3.TransformStat
+                          drop_stat: {}
+                  value_format: "%RESPONSE_FLAGS%%FILTER_STATE(envoy.tcp_proxy.propagate_response_trailers:TYPED)%"
+                - name: tenant
+                  value_format: west
+                - name: origin
+                  rules:
+                    matcher_list:
+                      matchers:
+                      - on_match:
+                          action:
+                            name: admit
+                            typed_config:
+                              "@type": >-
+                                type.googleapis.com/envoy.extensions.matching.actions.transform_stat.v3.TransformStat
+                              drop_stat: {}
+                        predicate:
+                          single_predicate:
+                            input:
+                              name: tag
+                              typed_config:
+                                "@type": >-
+                                  type.googleapis.com/envoy.extensions.matching.common_inputs.stats.v3.StatTagValueInput
+                            value_match:
+                              exact: ""
+                  value_format: "%DYNAMIC_METADATA(fairlead.origin:value)%"
+                - name: port
+                  value_format: "%DYNAMIC_METADATA(fairlead.port:value)%"
+              value_fixed: "1"
+            stats_scope:
+              enable_eviction: true
+              max_counters: 1000
+              prefix: tunnel
         backoff_options:
           base_interval: 0.100s
           max_interval: 0.100s
@@ -413,6 +495,7 @@
               key: fairlead-mode
               value: "%DYNAMIC_METADATA(fairlead.mode:value)%"
           hostname: "%DYNAMIC_METADATA(fairlead.target:value)%"
+          propagate_response_trailers: true
   internal_listener: {}
   name: west/tunnel/bytes
   per_connection_buffer_limit_bytes: 131072

@@ -23,6 +23,10 @@
     filter_metadata:
       fairlead.mode:
         value: unconfirmed
+      fairlead.origin:
+        value: Service/shop/web
+      fairlead.port:
+        value: 80/TCP
   name: east/shop-web/80/TCP
   outlier_detection:
     always_eject_one_host: true
@@ -47,6 +51,12 @@
       - kind:
           cluster: {}
         name: fairlead.mode
+      - kind:
+          cluster: {}
+        name: fairlead.origin
+      - kind:
+          cluster: {}
+        name: fairlead.port
       transport_socket:
         name: envoy.transport_sockets.raw_buffer
         typed_config:
@@ -431,6 +441,10 @@
     filter_metadata:
       fairlead.mode:
         value: unconfirmed
+      fairlead.origin:
+        value: Service/shop/web
+      fairlead.port:
+        value: 5432/TCP
   name: east/shop-web/5432/TCP
   outlier_detection:
     always_eject_one_host: true
@@ -455,6 +469,12 @@
       - kind:
           cluster: {}
         name: fairlead.mode
+      - kind:
+          cluster: {}
+        name: fairlead.origin
+      - kind:
+          cluster: {}
+        name: fairlead.port
       transport_socket:
         name: envoy.transport_sockets.raw_buffer
         typed_config:

@@ -35,6 +35,8 @@ pub mod headers {
     pub const TARGET: &str = "fairlead-target";
     /// The [`Mode`](super::Mode) of a stream or a health check.
     pub const MODE: &str = "fairlead-mode";
+    /// The trailer by which the relay says why an [unconfirmed](super::Mode::Unconfirmed) stream has reached no pod.
+    pub const FAILURE: &str = "fairlead-failure";
     /// What follows the mode if Envoy keeps the stream in a pool, and sends further clients' requests on it.
     pub const POOLED_SUFFIX: &str = "+pooled";
 }

@@ -1,6 +1,6 @@
 //! One Envoy's statistics, as figures for each load balancer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 /// A tenant, and an origin as `KIND/NAMESPACE/NAME`. What is refused at the tenant's own limit has none.
@@ -24,6 +24,9 @@ pub struct Sample {
     pub balancers: BTreeMap<Balancer, Figures<u64>>,
 }
 
+/// The one metric that Envoy keeps for a while after its load balancer has gone.
+const OUTLIVING: &str = "tunnel_connect_fail";
+
 /// The figure that a metric adds to. Each connection, request and byte is in exactly one metric, as clients see them.
 fn figure(metric: &str) -> Option<Figure> {
     Some(match metric.strip_prefix("envoy_")? {
@@ -37,7 +40,8 @@ fn figure(metric: &str) -> Option<Figure> {
         | "cluster_upstream_cx_none_healthy"
         | "cluster_upstream_cx_overflow"
         | "cluster_upstream_rq_active_overflow"
-        | "cluster_gate_upstream_cx_overflow" => Figure::Errors,
+        | "cluster_gate_upstream_cx_overflow"
+        | OUTLIVING => Figure::Errors,
         "http_downstream_cx_rx_bytes_total" | "tcp_downstream_cx_rx_bytes_total" | "udp_downstream_sess_rx_bytes" => {
             Figure::Received
         }
@@ -62,13 +66,16 @@ impl Sample {
             if origin.is_some_and(|origin| origin.starts_with("Backend/")) {
                 return None;
             }
-            Some(((label("tenant")?.to_owned(), origin.map(str::to_owned)), figure, value.trim().parse::<u64>().ok()?))
+            let balancer = (label("tenant")?.to_owned(), origin.map(str::to_owned));
+            Some((balancer, figure, value.trim().parse::<u64>().ok()?, metric.ends_with(OUTLIVING)))
         });
-        let mut balancers = BTreeMap::<Balancer, Figures<u64>>::new();
-        for (balancer, figure, value) in series {
+        let (mut balancers, mut present) = (BTreeMap::<Balancer, Figures<u64>>::new(), BTreeSet::new());
+        for (balancer, figure, value, outlives) in series {
+            present.extend((!outlives).then(|| balancer.clone()));
             let sum = &mut balancers.entry(balancer).or_default()[figure as usize];
             *sum = sum.saturating_add(value);
         }
+        balancers.retain(|balancer, _| present.contains(balancer));
         Self { taken, balancers }
     }
 
@@ -95,6 +102,8 @@ mod tests {
             line("http_downstream_rq_total", "Gateway/shop/a.b", 80, requests[0]),
             line("http_downstream_rq_total", "Gateway/shop/a.b", 443, requests[1]),
             line("cluster_upstream_cx_connect_fail", "Backend/shop/web", 80, 9),
+            line("tunnel_connect_fail", "Gateway/shop/a.b", 22, 4),
+            line("tunnel_connect_fail", "Service/shop/deleted", 80, 9),
         ];
         Sample::parse(&text.concat(), taken)
     }
@@ -104,7 +113,7 @@ mod tests {
         let (start, key) = (Instant::now(), ("east".into(), Some("Gateway/shop/a.b".into())));
         let [first, second, restarted] = [([1, 2], 0), ([5, 8], 2), ([1, 0], 4)]
             .map(|(requests, at)| sample(requests, start + Duration::from_secs(at)));
-        assert_eq!(second.balancers, [(key.clone(), [0, 0, 13, 0, 0, 0])].into());
+        assert_eq!(second.balancers, [(key.clone(), [0, 0, 13, 4, 0, 0])].into());
         assert_eq!(second.rates(&key, &first), [0.0, 0.0, 5.0, 0.0, 0.0, 0.0]);
         assert_eq!(restarted.rates(&key, &second), [0.0; 6]);
     }

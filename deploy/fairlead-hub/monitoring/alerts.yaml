@@ -220,7 +220,9 @@ groups:
     rules:
       - alert: FairleadConnectsFailing
         expr: >-
-          sum without (instance, pod) (rate(envoy_cluster_upstream_cx_connect_fail{job="fairlead-envoy"}[5m]))
+          sum without (instance, pod) (
+            rate(envoy_tunnel_connect_fail{job="fairlead-envoy"}[5m]) > 0
+            or rate(envoy_cluster_upstream_cx_connect_fail{job="fairlead-envoy"}[5m]))
           / sum without (instance, pod) (rate(envoy_cluster_upstream_cx_total{job="fairlead-envoy"}[5m])) > 0.5
         for: 10m
         labels: {severity: warning}

@@ -233,6 +233,9 @@ tests:
       - {series: 'fairlead_relay_build_info{pod="r"}', values: '1+0x30'}
       - {series: 'envoy_cluster_upstream_cx_connect_fail{job="fairlead-envoy", pod="e", origin="Gateway/shop/edge"}', values: '0+90x30'}
       - {series: 'envoy_cluster_upstream_cx_total{job="fairlead-envoy", pod="e", origin="Gateway/shop/edge"}', values: '0+100x30'}
+      - {series: 'envoy_tunnel_connect_fail{job="fairlead-envoy", pod="e", origin="Service/shop/db"}', values: '0+90x30'}
+      - {series: 'envoy_cluster_upstream_cx_connect_fail{job="fairlead-envoy", pod="e", origin="Service/shop/db"}', values: '0+0x30'}
+      - {series: 'envoy_cluster_upstream_cx_total{job="fairlead-envoy", pod="e", origin="Service/shop/db"}', values: '0+100x30'}
       - {series: 'envoy_http_downstream_rq_5xx{job="fairlead-envoy", pod="e", origin="Gateway/shop/edge"}', values: '0+200x30'}
       - {series: 'envoy_http_downstream_rq_total{job="fairlead-envoy", pod="e", origin="Gateway/shop/edge"}', values: '0+600x30'}
       - {series: 'envoy_http_downstream_rq_total{job="fairlead-envoy", pod="f", origin="Gateway/shop/edge"}', values: '0+600x30'}
@@ -241,7 +244,7 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m
         exp_samples:
-          - {labels: '{alertname="FairleadConnectsFailing"}', value: 1}
+          - {labels: '{alertname="FairleadConnectsFailing"}', value: 2}
           - {labels: '{alertname="FairleadHTTPErrors"}', value: 1}
           - {labels: '{alertname="FairleadConnectionLimitReached"}', value: 1}
 

@@ -159,6 +159,8 @@ fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpA
         "cluster_manager": {"enable_deferred_cluster_creation": true},
         "overload_manager": overload_manager(settings),
         "stats_config": stats::config(),
+        // It concerns only the counters of failed streams, which would otherwise outlive their Services.
+        "stats_eviction_interval": "3600s",
         "deferred_stat_options": {"enable_deferred_creation_stats": true},
     })
 }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 /// The bootstrap's `stats_config`. Keeping every statistic would nearly double Envoy's memory.
 pub fn config() -> Value {
-    let whole = ["cluster_manager.", "control_plane.", "listener_manager.", "overload.", "server."];
+    let whole =
+        ["cluster_manager.", "control_plane.", "listener_manager.", "overload.", "server.", "tunnel.connect_fail."];
     let each = [
         r"cluster\..*/(TCP|UDP)\.membership_(healthy|total)",
         r"cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)",

@@ -63,7 +63,7 @@ pub fn of_destination(input: ClusterInput, mut cluster: Cluster, mut needs: Vec<
     }
     needs.push((Kind::Endpoints, input.endpoints_name()));
     let counted = StatsName::named(&cluster.alt_stat_name);
-    let cluster = Resource::needing(Kind::Cluster, &input.name, &cluster, needs);
+    let cluster = Resource::encoded(Kind::Cluster, &input.name, tunnel::failures::labelled(&input, &cluster), needs);
     let isolated = input.has_pods() || input.leading().any(|backend| isolated::name(&input, backend).is_some());
     let endpoints = endpoints::of_destination(&input, |endpoints| {
         let traffic = Traffic::Destination { endpoints, isolated, cluster: cluster.version() };

@@ -1,8 +1,9 @@
-//! Matchers, which pick a TCP listener's filter chain or a UDP listener's cluster. Changing one closes no connection.
+//! Matchers, which mostly pick a TCP listener's filter chain or a UDP listener's cluster. Changing one closes no connection.
 
 use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::{
     DirectSourceIpInput, ServerNameInput, SourceIpInput, SourcePortInput,
 };
+use envoy_types::pb::envoy::extensions::matching::common_inputs::stats::v3::StatTagValueInput;
 use envoy_types::pb::envoy::extensions::matching::input_matchers::consistent_hashing::v3::ConsistentHashing;
 use envoy_types::pb::envoy::extensions::matching::input_matchers::ip::v3::Ip;
 use envoy_types::pb::google::protobuf::StringValue;
@@ -130,6 +131,16 @@ pub fn by_server_name(choices: Vec<(Hostname, OnMatch)>) -> OnMatch {
     }
     let list = (!matchers.is_empty()).then_some(MatcherType::MatcherList(MatcherList { matchers }));
     nested(Matcher { matcher_type: list, on_no_match: otherwise })
+}
+
+/// Yields `then` where the value of a statistic's tag fits one of `patterns`.
+pub fn by_tag(patterns: impl IntoIterator<Item = MatchPattern>, then: &OnMatch, otherwise: Option<OnMatch>) -> Matcher {
+    let fits = |pattern| {
+        let value = StringMatcher { ignore_case: false, match_pattern: Some(pattern) };
+        when(extension("tag", &StatTagValueInput {}), single_predicate::Matcher::ValueMatch(value), then.clone())
+    };
+    let list = MatcherList { matchers: patterns.into_iter().map(fits).collect() };
+    Matcher { matcher_type: Some(MatcherType::MatcherList(list)), on_no_match: otherwise.map(Into::into) }
 }
 
 fn only_if(input: TypedExtensionConfig, test: TypedExtensionConfig, then: OnMatch) -> Matcher {

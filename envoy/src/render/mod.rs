@@ -106,7 +106,12 @@ pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -
         let (name, input) = (&context.name, ClusterInput::of_listener(&context, &listener.backends));
         let (cluster, needs) =
             (cluster::of_listener(&context, &input), vec![(Kind::Endpoints, input.endpoints_name())]);
-        resources.push(Resource::needing(Kind::Cluster, &input.name, &cluster, needs));
+        resources.push(Resource::encoded(
+            Kind::Cluster,
+            &input.name,
+            tunnel::failures::labelled(&input, &cluster),
+            needs,
+        ));
         resources.push(endpoints::resource(&input));
         resources.extend(isolated::resources(&input));
         resources.extend(tunnel::resources(&input));

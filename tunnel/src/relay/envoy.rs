@@ -10,7 +10,7 @@ use fairlead_proto::tunnel::{Mode, STREAMS_PER_CONNECTION, StreamTarget, headers
 use h2::RecvStream;
 use h2::server::SendResponse;
 use http::request::Parts;
-use http::{Method, Request, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use tokio::time::{sleep, timeout};
 
 use super::http2::{FromEnvoy, SEND_BUFFER, ToEnvoy};
@@ -141,10 +141,11 @@ async fn answer(
             return Some((mode, stream, FromEnvoy::new(body), ToEnvoy(to)));
         }
         // After any other status Envoy would ask for the same pod again. An end before the handshake fails its connect,
-        // so it ejects the pod and tries another.
-        (_, Err(_)) if !mode.is_check() && !open.udp => {
+        // so it ejects the pod and tries another. Where there is no handshake, it counts the trailer.
+        (_, Err(outcome)) if !mode.is_check() && !open.udp => {
             let mut to = respond.send_response(response(StatusCode::OK), false).ok()?;
-            to.send_data(Bytes::new(), true).ok();
+            let failure = (HeaderName::from_static(headers::FAILURE), HeaderValue::from_static(outcome.as_str_name()));
+            to.send_trailers([failure].into_iter().collect()).ok();
             return None;
         }
         (Mode::CheckHttp, Ok(stream)) => check::get(stream, &parts.uri).await,

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::prometheus::Prometheus;
 
 /// Metrics that have series only after trouble, or with objects, that these tests lack. [`manual`] shows that they exist.
-const ONLY_IN_TROUBLE: [&str; 7] = [
+const ONLY_IN_TROUBLE: [&str; 8] = [
+    "envoy_tunnel_connect_fail",
     "envoy_cluster_upstream_rq_active_overflow",
     "fairlead_relay_opens_total",
     "fairlead_connector_opens_total",

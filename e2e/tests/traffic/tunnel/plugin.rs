@@ -13,7 +13,7 @@ const CLOSED: u16 = 9999;
 fn explain_follows_the_tunnel_to_the_pod_and_top_counts_what_passes() {
     let namespace = Namespace::new(Cluster::Edge, "tunnel-explained");
     let web = Exposed::new(&namespace, Service::load_balancer("web").tcp(80, port::IDENTITY));
-    Exposed::new(&namespace, Service::load_balancer("closed").selecting("web").tcp(80, CLOSED));
+    let closed = Exposed::new(&namespace, Service::load_balancer("closed").selecting("web").tcp(80, CLOSED));
     namespace.start(Echo::new("web"));
     let probe = web.probe(80).timeout(AMPLE);
     await_answers(probe, TCP, "web");
@@ -24,13 +24,22 @@ fn explain_follows_the_tunnel_to_the_pod_and_top_counts_what_passes() {
     Question::each(&Question::from_both_sides(&namespace, "service/closed"), |it| it.finds("Pods", "PodRefused"));
 
     let held: Vec<_> = entrances(probe).map(hold).collect();
-    let origin = format!("Service/{}/web", namespace.name());
-    eventually("top has counted each connection once", PATIENCE, || {
+    let row = |service: &str| {
         let run = Cluster::Hub.fairlead(&["top", "--tenant=edge", "--interval=500ms", "-ojson"]);
-        let report = run.json()?;
-        let row = status::items(&report["loadBalancers"]).find(|row| row["origin"] == origin);
-        let row = row.with_context(|| run.to_string())?;
+        let (report, origin) = (run.json()?, format!("Service/{}/{service}", namespace.name()));
+        let row = status::items(&report["loadBalancers"]).find(|row| row["origin"] == origin).cloned();
+        row.with_context(|| run.to_string())
+    };
+    eventually("top has counted each connection once", PATIENCE, || {
+        let row = row("web")?;
         ensure!(row["openConnections"] == held.len() && row["total"]["sentBytes"].as_f64() > Some(0.0), "{row}");
+        Ok(())
+    });
+    eventually("top and status show the port whose pods refuse", PATIENCE, || {
+        ensure!(closed.probe(80).tcp().is_err());
+        let (row, run) = (row("closed")?, Cluster::Edge.fairlead(&["status", "-n", namespace.name()]));
+        ensure!(row["total"]["errors"].as_f64() > Some(0.0), "{row}");
+        ensure!(run.code == 1 && run.to_string().contains("PodRefused"), "{run}");
         Ok(())
     });
 }

@@ -86,7 +86,7 @@ pub fn for_cluster(cluster: Cluster) -> Cluster {
     };
     Cluster {
         typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&options))].into(),
-        transport_socket: Some(passing_metadata(socket::plain())),
+        transport_socket: Some(passing_metadata(socket::plain(), [])),
         transport_socket_matches: vec![health::transport(socket::plain())],
         outlier_detection: Some(cluster::ejection()),
         ..cluster

@@ -10,6 +10,7 @@
 
 pub mod checks;
 pub mod datagrams;
+pub mod failures;
 
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
 use envoy_types::pb::envoy::config::cluster::v3::cluster::TransportSocketMatch;
@@ -137,8 +138,10 @@ fn bytes_listener(tenant: &str, name: String) -> Resource {
         tunneling_config: Some(TunnelingConfig {
             hostname: target_template(),
             headers_to_add: vec![tenant_header(tenant), mode],
+            propagate_response_trailers: true,
             ..Default::default()
         }),
+        access_log: vec![failures::counter(tenant)],
         max_connect_attempts: number(RELAY_ATTEMPTS),
         backoff_options: Some(BackoffStrategy { base_interval: backoff, max_interval: backoff }),
         hash_policy: Vec::new(),
@@ -179,7 +182,8 @@ pub fn for_cluster(
     };
     let inner = backend_tls.unwrap_or_else(if mode == Mode::Unconfirmed { socket::plain } else { tls::confirming });
     let inner = wrap.iter().fold(inner, |inner, wrap| wrap(inner));
-    let direct = cluster.transport_socket.replace(passing_metadata(inner)).unwrap_or_else(socket::plain);
+    let labels = failures::LABELS.into_iter().filter(|_| mode == Mode::Unconfirmed);
+    let direct = cluster.transport_socket.replace(passing_metadata(inner, labels)).unwrap_or_else(socket::plain);
     if input.backends.iter().any(|backend| backend.pods().is_none()) {
         let matched = TransportSocketMatch {
             name: "direct".into(),
@@ -213,14 +217,13 @@ fn direct_criteria() -> Struct {
     one_field("direct", value::Kind::BoolValue(true))
 }
 
-/// A socket that hands the endpoint's target and the cluster's mode to the listener in memory.
-fn passing_metadata(inner: TransportSocket) -> TransportSocket {
+/// A socket that hands the endpoint's target, and the cluster's mode and `labels`, to the listener in memory.
+fn passing_metadata<'a>(inner: TransportSocket, labels: impl IntoIterator<Item = &'a str>) -> TransportSocket {
     let source =
         |kind, name: &str| MetadataValueSource { kind: Some(MetadataKind { kind: Some(kind) }), name: name.into() };
-    let passthrough_metadata = vec![
-        source(metadata_kind::Kind::Host(metadata_kind::Host {}), TARGET),
-        source(metadata_kind::Kind::Cluster(metadata_kind::Cluster {}), MODE),
-    ];
+    let of_cluster = |name| source(metadata_kind::Kind::Cluster(metadata_kind::Cluster {}), name);
+    let mut passthrough_metadata = vec![source(metadata_kind::Kind::Host(metadata_kind::Host {}), TARGET)];
+    passthrough_metadata.extend([MODE].into_iter().chain(labels).map(of_cluster));
     let transport = InternalUpstreamTransport { passthrough_metadata, transport_socket: Some(inner) };
     socket::transport("envoy.transport_sockets.internal_upstream", &transport)
 }

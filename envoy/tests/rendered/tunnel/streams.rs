@@ -237,3 +237,22 @@ async fn an_external_name_is_dialled_only_if_the_admin_allows_it_and_its_address
     assert_eq!(reach(node_ip(1).to_string()).await, None);
     assert_eq!(reach("localhost".into()).await, None);
 }
+
+#[tokio::test]
+async fn a_connection_that_reaches_no_pod_or_no_relay_is_counted_for_its_port() {
+    let rig = Rig::start().await;
+    let (mut relays, _connector, pod, port) = port_with_one_pod(&rig).await;
+    let labels = r#"tenant="east",origin="Service/shop/web-tcp",port="80/TCP""#;
+    let is_closed = async || assert!(TcpStream::connect((V4, port)).await.unwrap().read_u8().await.is_err());
+    // A pod that accepts and says nothing has not failed.
+    tokio::join!(is_closed(), async { drop(pod.accept().await) });
+    drop(pod);
+    for _ in 0..3 {
+        is_closed().await;
+    }
+    rig.await_stat("tunnel_connect_fail", labels, 3).await;
+    relays.running.clear();
+    is_closed().await;
+    rig.await_stat("tunnel_connect_fail", labels, 4).await;
+    assert_eq!(rig.stat("tunnel_connect_fail", "").await, 4);
+}
