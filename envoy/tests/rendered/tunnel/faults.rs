@@ -120,20 +120,23 @@ async fn relays_and_connectors_are_replaced_with_no_failed_connection_and_drain_
 async fn new_connections_work_after_a_kill_and_after_the_network_forgets_the_tunnels() {
     let rig = Rig::start().await;
     let mut relays = Relays::start(&rig, 2).await;
-    let mut connectors = vec![relays.connector("east").await, relays.connector("east").await];
-    let service = Service::new("web", [0]);
+    let (service, mut connectors) = (Service::new("web", [0]), Vec::new());
+    // One dials at a time. Two that took turns at the round robin could each reach the same relay again and again.
+    for tunnels in [2, 4] {
+        connectors.push(relays.connector("east").await);
+        eventually("it has reached both relays", async || relays.metric("tunnels", "") == tunnels).await;
+    }
     connectors.iter().for_each(|connector| service.publish(connector));
     run_pods(&service, [0]).await;
     let model = service.balancer("TCP");
     rig.serve(&model).await;
-    eventually("all tunnels are open", async || relays.metric("tunnels", "") == 4).await;
     assert_eq!(answers(model.port(), 4).await, ["0"; 4]);
 
-    relays.for_connectors.forget();
-    assert_eq!(answers(model.port(), 4).await, ["0"; 4]);
-    eventually("all tunnels are replaced", async || relays.metric("tunnels", "") == 4).await;
     connectors.pop();
     assert_eq!(answers(model.port(), 4).await, ["0"; 4]);
+    relays.for_connectors.forget();
+    assert_eq!(answers(model.port(), 4).await, ["0"; 4]);
+    eventually("both tunnels are replaced", async || relays.metric("tunnels", "") == 2).await;
     // The dead relay stays behind both addresses, as it does until its pod is found unready.
     relays.running.remove(0);
     assert_eq!(answers(model.port(), 4).await, ["0"; 4]);
