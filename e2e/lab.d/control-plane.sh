@@ -62,11 +62,15 @@ start_apiserver() {
     --kubelet-preferred-address-types InternalIP --profiling=false
 }
 
-await_apiserver() {
+await_apiserver() { await "the API server of $1" apiserver_is_ready "$1"; }
+
+apiserver_is_ready() {
   local token
   token=$(cut -d, -f1 "$state/$1/tokens.csv")
+  # After a kill, its first check of the Services' addresses can fail. It then exits, and a kubelet would start it again.
+  daemon_runs "$1-apiserver" || start_apiserver "$1"
   # curl, since polling with kubectl would take a good part of the processor from the server.
-  await "the API server of $1" curl --silent --show-error --fail --max-time 5 --cacert "$state/ca.crt" \
+  curl --silent --show-error --fail --max-time 5 --cacert "$state/ca.crt" \
     --oauth2-bearer "$token" "https://$(plan "$1-api" 4):6443/readyz"
 }
 

@@ -10,7 +10,6 @@ lab_control() {
     for daemon in apiserver controller-manager scheduler; do kill_daemon "$2-$daemon"; done
   fi
   [[ $1 != stop ]] || return 0
-  daemon_runs "$2-apiserver" || start_apiserver "$2"
   await_apiserver "$2"
   daemon_runs "$2-controller-manager" || start_controllers "$2"
 }
