@@ -1,32 +1,18 @@
 //! Describes a tenant cluster to the hub and writes back its answers.
 //!
 //! ```text
-//! watches ──▶ ClusterCache ──Change──▶ Planner ──▶ jobs ──Desired──▶ Catalog ◀──▶ link ◀──▶ hub
-//!                  ▲                      ▲         │                   │
-//!                  │                      └─────────┼───── Answer ──────┘
-//!                  └────── API server ◀── Writes ───┘
+//! watches, probes ──▶ translation ◀──▶ link ◀──▶ hub
+//!    ▲                     │
+//!    └─ API server ◀─ Writes
 //! ```
 //!
-//! `features` lists the jobs. Most are in `sources`, which build on `backend`, `annotations` and `checks`. Every
-//! replica keeps the cache, and the holder of the Lease also plans, writes and talks to the hub. Only `run` and `link`
-//! wait.
+//! The crate `fairlead-translation` decides what to send and to write, and this one does all that waits. Every replica
+//! keeps the cache, and the holder of the Lease also plans, writes and talks to the hub.
 
-mod annotations;
-mod backend;
-pub mod cache;
-pub mod catalog;
-mod checks;
-pub mod engine;
-pub mod features;
 mod link;
 mod metrics;
-mod nodes;
-mod notice;
-pub mod options;
+mod probes;
 mod run;
-pub mod sources;
-mod tls;
-mod transport;
 mod uninstall;
 
 pub use self::run::run;

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use fairlead_agent::Uninstall;
-use fairlead_agent::options::Options;
 use fairlead_runtime::logging::exit_code;
 use fairlead_runtime::uninstall::Invocation;
+use fairlead_translation::options::Options;
 
 // Jobs run on the main thread, so that a slow one delays neither the Lease nor a ping. One more does all I/O.
 #[tokio::main(worker_threads = 1)]

@@ -6,9 +6,9 @@ use fairlead_runtime::{Action, Write};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use crate::cache::Expiry;
-use crate::catalog::progress::{Figures, SYNCS};
-use crate::engine::Planner;
+use fairlead_translation::cache::Expiry;
+use fairlead_translation::catalog::{Figures, SYNCS};
+use fairlead_translation::engine::Planner;
 
 /// The scrapes that the leader's loop answers.
 pub(crate) static SCRAPES: ScrapeRequests<Snapshot> = ScrapeRequests::new();
@@ -30,7 +30,7 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     pub fn of(planner: &mut Planner, work: Work, connected: bool) -> Self {
         let (failing, expiries) = (planner.problems().failing(), planner.expiries());
-        Self { work, connected, failing, expiries, catalog: planner.catalog().progress().figures() }
+        Self { work, connected, failing, expiries, catalog: planner.catalog().figures() }
     }
 }
 

@@ -4,17 +4,10 @@
 use anyhow::Result;
 use fairlead_api::tenant_cluster::{ExportedServiceSet, IMPORT_CONFIG_MAPS, ImportListeners, PublishedService, Router};
 use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
-use fairlead_runtime::{Action, Entry, Key, Kind, Revision, Write, logging};
+use fairlead_runtime::{Action, Key, Kind, Write, logging};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use k8s_openapi::api::networking::v1::Ingress;
-use serde::Deserialize;
 use serde_json::Value;
-
-use crate::backend::{companion, mirror};
-use crate::cache::{Service, Watched};
-use crate::sources::{gateway, ingress, service};
 
 /// Once the agent's Deployment is gone, removes its Lease, and with --purge all else that it wrote.
 #[derive(Debug, clap::Parser)]
@@ -60,9 +53,7 @@ impl Uninstall {
             return Ok(());
         }
 
-        let mut writes = sweep(&client, &Kind::of::<core::Service>(), "", purge_service).await?;
-        writes += sweep(&client, &Kind::of::<Ingress>(), "", ingress::purge).await?;
-        writes += gateway::purge(&client).await?;
+        let mut writes = fairlead_translation::purge(&client).await?;
         let clear = |found: &Found| found.object.get("status").map(|_| found.set("/status", Value::Null));
         for kind in [Kind::of::<Router>(), Kind::of::<ExportedServiceSet>()] {
             writes += sweep(&client, &kind, "", clear).await?;
@@ -86,12 +77,4 @@ impl Uninstall {
         );
         Ok(())
     }
-}
-
-fn purge_service(found: &Found) -> Option<Write> {
-    let (key, value) = (&found.target.key, Service::of(core::Service::deserialize(&found.object).ok()?));
-    let made = companion::identify(key, &value).is_some()
-        || mirror::source(key, &value).is_some()
-        || gateway::is_infrastructure(&value);
-    if made { found.delete() } else { service::abandon(key, &Entry { revision: Revision::of(&found.meta), value }) }
 }

@@ -8,8 +8,20 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const CRATES: [&str; 11] =
-    ["agent", "api", "cli", "dtab", "envoy", "envoy/bootstrap", "hub", "pki", "proto", "runtime", "tunnel"];
+const CRATES: [&str; 12] = [
+    "agent",
+    "api",
+    "cli",
+    "dtab",
+    "envoy",
+    "envoy/bootstrap",
+    "hub",
+    "pki",
+    "proto",
+    "runtime",
+    "translation",
+    "tunnel",
+];
 
 /// For each module or crate, those that it uses.
 type Graph = BTreeMap<String, BTreeSet<String>>;
@@ -110,7 +122,7 @@ fn no_top_level_module_depends_on_itself_through_another() {
 
 #[test]
 fn the_agents_engine_uses_no_feature() {
-    let graph = modules("agent");
+    let graph = modules("translation");
     let used = reached(&graph, "engine");
     for feature in ["backend", "checks", "features", "nodes", "sources"] {
         assert!(

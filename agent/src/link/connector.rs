@@ -16,7 +16,7 @@ use tonic::transport::Channel;
 use super::identity::{call, until_renewal, validity};
 use super::identity_secret::{Content, IdentitySecret};
 use super::{EVENT_DELAY, Failure, Process, REMINDER};
-use crate::notice::Notice;
+use fairlead_translation::notice::Notice;
 
 /// How often the Secret is checked.
 const UPKEEP: Duration = Duration::from_secs(10);

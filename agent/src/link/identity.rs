@@ -13,8 +13,8 @@ use tonic::transport::Channel;
 
 use super::identity_secret::{Content, IdentitySecret};
 use super::{Failure, Process, token};
-use crate::cache::validity::Validity;
-use crate::options;
+use fairlead_translation::cache::validity::Validity;
+use fairlead_translation::options;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// How often the Secret is checked and a failed renewal repeated.

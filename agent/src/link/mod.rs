@@ -25,8 +25,8 @@ use tracing::Instrument;
 use self::connector::ConnectorSecret;
 use self::identity::Identity;
 use self::trace::LinkState;
-use crate::notice::Notice;
-use crate::options;
+use fairlead_translation::notice::Notice;
+use fairlead_translation::options;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LAST_BACKOFF: Duration = Duration::from_secs(3);

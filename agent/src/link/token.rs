@@ -8,8 +8,8 @@ use fairlead_proto::Reason;
 use tokio::time::{Instant, sleep};
 
 use super::{Failure, Process, REMINDER};
-use crate::notice::Notice;
-use crate::options;
+use fairlead_translation::notice::Notice;
+use fairlead_translation::options;
 
 /// How often the file is read again. The kubelet replaces it when its Secret changes.
 const LOOK_AGAIN: Duration = Duration::from_secs(3);

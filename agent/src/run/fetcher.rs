@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::{READ_DEADLINE, RETRY};
-use crate::cache::{Content, ContentKind, Fetch};
+use fairlead_translation::cache::{Content, ContentKind, Fetch};
 
 const CONCURRENT_READS: usize = 8;
 

@@ -17,10 +17,10 @@ use tokio::time::{sleep, timeout};
 
 use self::term::Term;
 use self::watches::Watches;
-use crate::features;
 use crate::link::Process;
 use crate::link::trace::LinkState;
-use crate::options::Options;
+use fairlead_translation::features;
+use fairlead_translation::options::Options;
 
 const RETRY: Duration = Duration::from_secs(1);
 const READ_DEADLINE: Duration = Duration::from_secs(5);

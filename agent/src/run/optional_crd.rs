@@ -13,7 +13,7 @@ use serde::Deserialize;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
-use crate::cache::{Registered, Source, Update};
+use fairlead_translation::cache::{Registered, Source, Update};
 
 /// The watch of one CRD, and that of its objects.
 #[derive(Clone)]

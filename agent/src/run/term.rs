@@ -14,12 +14,12 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::fetcher::Fetcher;
-use crate::cache::{Change, ClusterCache, Update};
-use crate::engine::{Effects, Environment, Job, Planner, Registry, WorkItem};
 use crate::link::{LinkEvent, Process};
 use crate::metrics::Snapshot;
-use crate::options::Options;
 use crate::{link, metrics};
+use fairlead_translation::cache::{Change, ClusterCache, Update};
+use fairlead_translation::engine::{Effects, Environment, Job, Planner, Registry, WorkItem};
+use fairlead_translation::options::Options;
 
 const CONCURRENT_WRITES: usize = 16;
 const LINK_EVENTS: usize = 256;

@@ -12,11 +12,10 @@ use tokio::time::sleep;
 
 use super::RETRY;
 use super::optional_crd::OptionalWatch;
-use crate::cache::{ClusterCache, HealthPortState, Part, Registered, Update};
-use crate::engine::Registry;
-use crate::nodes::probe;
-use crate::options::{HealthPort, Options, Policy};
-use crate::transport;
+use crate::probes;
+use fairlead_translation::cache::{ClusterCache, HealthPortState, Part, Registered, Update};
+use fairlead_translation::engine::Registry;
+use fairlead_translation::options::{HealthPort, Options, Policy};
 
 const UPDATES: usize = 256;
 
@@ -52,14 +51,14 @@ impl Watches {
     pub fn probe_nodes(&mut self, policy: &Policy, tasks: &mut JoinSet<()>) {
         if policy.node_health_port == HealthPort::Auto {
             self.cache.apply(Update::HealthPort(HealthPortState::Pending));
-            tasks.spawn(probe::run(policy.node_address_types.clone(), self.sender.clone()));
+            tasks.spawn(probes::nodes::run(policy.node_address_types.clone(), self.sender.clone()));
         }
     }
 
     /// Starts to ask the connectors whether they have a tunnel.
     pub fn probe_connectors(&self, options: &Options, tasks: &mut JoinSet<()>) {
         let connectors = Key::new(&*options.pod.namespace, &*options.tunnel.connector_service);
-        tasks.spawn(transport::probe::run(connectors, self.sender.clone()));
+        tasks.spawn(probes::connectors::run(connectors, self.sender.clone()));
     }
 
     /// Keeps the stores warm until they are listed and `goal` is reached.

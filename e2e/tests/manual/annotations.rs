@@ -58,7 +58,7 @@ fn each_setting_is_listed_for_the_objects_that_take_it() {
     let on = |object| documented("Load balancers and backends", Some(object));
     assert_eq!(
         &(&on("Service") | &on("backend")) | &on("IngressClass"),
-        listed("agent/src/annotations/service.rs", "ANNOTATIONS")
+        listed("translation/src/annotations/service.rs", "ANNOTATIONS")
     );
     assert_eq!(on("backend"), listed(LABELS, "ON_BACKENDS"));
     assert_eq!(on("Gateway"), listed(LABELS, "ON_GATEWAYS"));
@@ -68,7 +68,7 @@ fn each_setting_is_listed_for_the_objects_that_take_it() {
 
 #[test]
 fn the_annotations_of_an_ingress_are_those_that_the_agent_reads() {
-    let arms = source("agent/src/sources/ingress/annotations.rs", "match name {", "_ => return Ok(None)");
+    let arms = source("translation/src/sources/ingress/annotations.rs", "match name {", "_ => return Ok(None)");
     let patterns = arms.lines().filter_map(|line| line.split_once("=>")?.0.trim().split(" if ").next());
     let read: Names = patterns.filter(|arm| arm.starts_with('"')).flat_map(|arm| enclosed(arm, '"')).collect();
     assert_eq!(documented("Ingresses", None), read);
@@ -77,7 +77,19 @@ fn the_annotations_of_an_ingress_are_those_that_the_agent_reads() {
 #[test]
 fn every_other_name_under_the_domain_is_listed() {
     let mut mentioned = Names::new();
-    for folder in ["agent/src", "api", "cli/src", "deploy", "dtab", "envoy", "hub", "pki", "proto", "runtime/src"] {
+    for folder in [
+        "agent/src",
+        "api",
+        "cli/src",
+        "deploy",
+        "dtab",
+        "envoy",
+        "hub",
+        "pki",
+        "proto",
+        "runtime/src",
+        "translation/src",
+    ] {
         collect_mentions(&checkout().join(folder), &mut mentioned);
     }
     let settings = &documented("Load balancers and backends", None) | &documented("Ingresses", None);
