@@ -8,58 +8,144 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::filter::Kind;
-use crate::{Cors, Filter, Persistence, Route, Rule, SourceRanges};
+use crate::{Filter, Persistence, Route, Rule};
 
-const SOURCE_RANGES: &str = "filter/sourceRanges";
-const CORS: &str = "filter/cors";
-const PERSISTENCE: &str = "filter/persistence";
+/// Declares each kind of filter, by its type and by the name of its field.
+macro_rules! kinds {
+    ($($kind:ident $name:literal,)+) => {
+        /// The features by which a hub says, in its `Welcome`, which kinds of filter it knows.
+        pub fn features() -> Vec<String> {
+            vec![$(concat!("filter/", $name).into()),+]
+        }
 
-/// The features by which a hub says, in its `Welcome`, which kinds of filter it knows.
-pub fn features() -> Vec<String> {
-    [SOURCE_RANGES, CORS, PERSISTENCE].map(String::from).into()
+        /// One filter of a rule, whichever field it is written in.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum FilterRef<'a> {
+            $(#[doc = concat!("The filter `", $name, "`.")] $kind(&'a crate::$kind),)+
+            /// A filter from a later release.
+            Unknown,
+        }
+
+        impl FilterRef<'_> {
+            /// The feature that a hub announces if it knows this kind of filter.
+            pub fn feature(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$kind(_) => Some(concat!("filter/", $name)),)+
+                    Self::Unknown => None,
+                }
+            }
+        }
+
+        impl<'a> From<&'a Filter> for FilterRef<'a> {
+            fn from(filter: &'a Filter) -> Self {
+                match &filter.kind {
+                    $(Some(Kind::$kind(settings)) => Self::$kind(settings),)+
+                    None => Self::Unknown,
+                }
+            }
+        }
+
+        $(impl From<crate::$kind> for Filter {
+            fn from(settings: crate::$kind) -> Self {
+                Self { kind: Some(Kind::$kind(settings)) }
+            }
+        })+
+    };
 }
 
-/// One filter of a rule, whichever field it is written in.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FilterRef<'a> {
-    /// Who may use the rule.
-    SourceRanges(&'a SourceRanges),
-    /// Who may call from a browser.
-    Cors(&'a Cors),
-    /// Which requests keep to a pod.
-    Persistence(&'a Persistence),
-    /// A filter from a later release.
-    Unknown,
+kinds! {
+    SourceRanges "sourceRanges",
+    Cors "cors",
+    Persistence "persistence",
+    ClientCertificate "clientCertificate",
+    RateLimit "rateLimit",
+    Jwt "jwt",
+    BasicAuth "basicAuth",
+    AuthRequest "authRequest",
+    ExternalAuth "externalAuth",
+    SatisfyAny "satisfyAny",
+    BodyLimit "bodyLimit",
+    Compression "compression",
+    ErrorPages "errorPages",
+    HeaderRewrites "headerRewrites",
 }
 
-impl FilterRef<'_> {
-    /// The feature that a hub announces if it knows this kind of filter.
-    pub fn feature(self) -> Option<&'static str> {
+/// What a kind of filter is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// It asks a client to prove who it is.
+    Authentication,
+    /// It keeps out some addresses, or may.
+    Restriction,
+    Other,
+}
+
+impl<'a> FilterRef<'a> {
+    /// The name of the filter's field.
+    pub fn name(self) -> &'static str {
+        self.feature().map_or("unknown", |feature| feature.trim_start_matches("filter/"))
+    }
+
+    fn purpose(self) -> Purpose {
         match self {
-            Self::SourceRanges(_) => Some(SOURCE_RANGES),
-            Self::Cors(_) => Some(CORS),
-            Self::Persistence(_) => Some(PERSISTENCE),
-            Self::Unknown => None,
+            Self::ClientCertificate(_)
+            | Self::Jwt(_)
+            | Self::BasicAuth(_)
+            | Self::AuthRequest(_)
+            | Self::ExternalAuth(_) => Purpose::Authentication,
+            Self::SourceRanges(_) | Self::Unknown => Purpose::Restriction,
+            Self::Cors(_)
+            | Self::Persistence(_)
+            | Self::RateLimit(_)
+            | Self::SatisfyAny(_)
+            | Self::BodyLimit(_)
+            | Self::Compression(_)
+            | Self::ErrorPages(_)
+            | Self::HeaderRewrites(_) => Purpose::Other,
         }
     }
 
     /// Whether the filter can keep clients out. The requests of such a rule must never fall to a wider rule.
     pub fn is_guard(self) -> bool {
+        self.purpose() != Purpose::Other
+    }
+
+    /// Whether the filter asks a client to prove who it is.
+    pub fn authenticates(self) -> bool {
+        self.purpose() == Purpose::Authentication
+    }
+
+    /// Whether a rule may have several filters of this kind, all of which a request must pass.
+    pub fn may_repeat(self) -> bool {
+        self.authenticates() || matches!(self, Self::RateLimit(_))
+    }
+
+    /// The name of the route's destination that the filter calls.
+    pub fn destination(self) -> Option<&'a String> {
         match self {
-            Self::SourceRanges(_) | Self::Unknown => true,
-            Self::Cors(_) | Self::Persistence(_) => false,
+            Self::RateLimit(it) => Some(&it.destination),
+            Self::Jwt(it) => Some(&it.destination),
+            Self::BasicAuth(it) => Some(&it.destination),
+            Self::AuthRequest(it) => Some(&it.destination),
+            Self::ExternalAuth(it) => Some(&it.destination),
+            Self::ErrorPages(it) => Some(&it.destination),
+            Self::SourceRanges(_)
+            | Self::Cors(_)
+            | Self::Persistence(_)
+            | Self::ClientCertificate(_)
+            | Self::SatisfyAny(_)
+            | Self::BodyLimit(_)
+            | Self::Compression(_)
+            | Self::HeaderRewrites(_)
+            | Self::Unknown => None,
         }
     }
 }
 
-impl<'a> From<&'a Filter> for FilterRef<'a> {
-    fn from(filter: &'a Filter) -> Self {
-        match &filter.kind {
-            Some(Kind::SourceRanges(ranges)) => Self::SourceRanges(ranges),
-            Some(Kind::Cors(cors)) => Self::Cors(cors),
-            Some(Kind::Persistence(persistence)) => Self::Persistence(persistence),
-            None => Self::Unknown,
-        }
+impl crate::Destination {
+    /// Whether Envoy itself answers for the destination, which then has no backends.
+    pub fn is_built_in(&self) -> bool {
+        self.rate_limiter.is_some() || self.token_verifier.is_some()
     }
 }
 
@@ -80,6 +166,14 @@ impl Rule {
         let for_all = self.persistence().is_some();
         let weighted = self.cases.iter().flat_map(|case| &case.forward_to).chain(&self.forward_to);
         weighted.filter(move |to| for_all || to.persistence.is_some()).map(|to| &*to.destination)
+    }
+
+    /// The names of the destinations that the rule sends anything to.
+    pub fn destinations(&self) -> impl Iterator<Item = &String> {
+        let weighted = self.forward_to.iter().chain(self.cases.iter().flat_map(|case| &case.forward_to));
+        let mirrored = self.request_mirrors.iter().map(|mirror| &mirror.destination);
+        let called = self.all_filters().filter_map(FilterRef::destination);
+        weighted.map(|weighted| &weighted.destination).chain(mirrored).chain(called)
     }
 
     /// Whether the rule keeps some clients out, or all of them.
@@ -149,6 +243,9 @@ mod tests {
     fn only_the_filters_that_a_hub_has_not_announced_are_emptied() {
         let both = route(json!([{"sourceRanges": {}}, {"cors": {}}]));
         assert_eq!(both.with_filters_known_to(&features()), both);
-        assert_eq!(both.with_filters_known_to(&[SOURCE_RANGES.into()]), route(json!([{"sourceRanges": {}}, {}])));
+        assert_eq!(
+            both.with_filters_known_to(&["filter/sourceRanges".into()]),
+            route(json!([{"sourceRanges": {}}, {}]))
+        );
     }
 }

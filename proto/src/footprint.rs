@@ -9,8 +9,8 @@ use crate::filters::FilterRef;
 use crate::put::Object;
 use crate::text_match::Mode;
 use crate::{
-    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, PodSet, Route, Rule, Secret, Server, TextMatch,
-    WeightedDestination, limits, server, validate,
+    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, PodSet, RateLimit, Route, Rule, SatisfyAny,
+    Secret, Server, TextMatch, WeightedDestination, limits, server, validate,
 };
 
 const ENDPOINT_BYTES: usize = 32;
@@ -18,6 +18,7 @@ const ENDPOINT_BYTES: usize = 32;
 const POD_BYTES: usize = 200;
 const SUBSET: usize = 16;
 const SESSION_BYTES: usize = 600;
+const FILTER_BYTES: usize = 600;
 const ENTRY_BYTES: usize = 100;
 const INSTRUCTION_BYTES: usize = 16;
 /// A filter chain, which Envoy has for each TLS server and each hostname of a stream. Each certificate takes as much.
@@ -138,6 +139,20 @@ fn filter(filter: FilterRef) -> usize {
                 * WILDCARD_INSTRUCTIONS
                 * INSTRUCTION_BYTES
         }
+        FilterRef::ClientCertificate(settings) => {
+            FILTER_BYTES + INSTRUCTION_BYTES * validate::program_size(&settings.subject_pattern).unwrap_or_default()
+        }
+        FilterRef::Compression(settings) => FILTER_BYTES * settings.encodings.len(),
+        FilterRef::RateLimit(RateLimit { exempt, .. }) | FilterRef::SatisfyAny(SatisfyAny { exempt }) => {
+            FILTER_BYTES + ENTRY_BYTES * exempt.len()
+        }
+        FilterRef::Jwt(_)
+        | FilterRef::BasicAuth(_)
+        | FilterRef::AuthRequest(_)
+        | FilterRef::ExternalAuth(_)
+        | FilterRef::BodyLimit(_)
+        | FilterRef::ErrorPages(_)
+        | FilterRef::HeaderRewrites(_) => FILTER_BYTES,
         FilterRef::SourceRanges(_) | FilterRef::Persistence(_) | FilterRef::Unknown => 0,
     }
 }

@@ -16,6 +16,7 @@ mod model;
 pub mod names;
 pub mod reasons;
 mod secret;
+pub mod template;
 pub mod tunnel;
 pub mod validate;
 

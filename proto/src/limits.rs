@@ -69,6 +69,18 @@ pub const REQUEST_MIRRORS: usize = 16;
 pub const HEADER_CHANGES: usize = 100;
 /// Entries of any other list in a route, such as the origins to admit.
 pub const LIST_ENTRIES: usize = 256;
+/// Filters of one rule.
+pub const FILTERS: usize = 32;
+/// Requests in one period of a rate limit, and in its burst.
+pub const RATE: u32 = 100_000_000;
+/// Seconds in the period of a rate limit: one day.
+pub const RATE_PERIOD_SECONDS: u32 = 86_400;
+/// Issuers whose tokens one verifier accepts.
+pub const TOKEN_ISSUERS: usize = 8;
+/// Variables in one template.
+pub const TEMPLATE_VARIABLES: usize = 16;
+/// Certificates that a chain may be limited to.
+pub const CHAIN_DEPTH: u32 = 100;
 /// Protocols that one rule adds to those which requests may upgrade to.
 pub const UPGRADES: usize = 16;
 /// Retries of one request.

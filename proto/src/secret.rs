@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{Origin, Secret};
 
-/// What a [`Secret`] holds. All text is PEM. It has no `Debug`, to keep keys out of logs.
+/// What a [`Secret`] holds. It has no `Debug`, to keep keys out of logs.
 #[derive(Clone, Copy)]
 pub enum SecretContent<'a> {
     /// What a server or a client proves itself with.
@@ -14,8 +14,10 @@ pub enum SecretContent<'a> {
         /// The leaf's private key, which must not be empty.
         key: &'a str,
     },
-    /// The authorities to trust.
+    /// The authorities to trust, in PEM.
     Authorities(&'a str),
+    /// The public keys of an issuer of tokens, as a JSON Web Key Set.
+    KeySet(&'a str),
 }
 
 /// Which [`SecretContent`] a Secret has. A reference to a Secret of the wrong kind counts as one to a missing Secret.
@@ -25,23 +27,27 @@ pub enum SecretKind {
     Certificate,
     /// Authorities to trust.
     Authorities,
+    /// A JSON Web Key Set.
+    KeySet,
 }
 
 impl Secret {
     /// The Secret that holds `content`.
     pub fn new(origin: Origin, content: SecretContent) -> Self {
-        let (certificates, key) = match content {
-            SecretContent::Certificate { chain, key } => (chain.into(), key.into()),
-            SecretContent::Authorities(bundle) => (bundle.into(), String::new()),
-        };
-        Self { origin: Some(origin), certificates, key }
+        let empty = Self { origin: Some(origin), ..Self::default() };
+        match content {
+            SecretContent::Certificate { chain, key } => Self { certificates: chain.into(), key: key.into(), ..empty },
+            SecretContent::Authorities(bundle) => Self { certificates: bundle.into(), ..empty },
+            SecretContent::KeySet(keys) => Self { key_set: keys.into(), ..empty },
+        }
     }
 
-    /// What the Secret holds. Every release tells these two kinds apart by the key, so a further kind needs a field of
-    /// its own, for which an older hub refuses the Secret.
+    /// What the Secret holds. Every release tells a certificate from authorities by the key, so each further kind has a
+    /// field of its own, for which an older hub refuses the Secret.
     pub fn content(&self) -> SecretContent<'_> {
-        let Self { origin: _, certificates, key } = self;
+        let Self { origin: _, certificates, key, key_set } = self;
         match key.is_empty() {
+            _ if !key_set.is_empty() => SecretContent::KeySet(key_set),
             true => SecretContent::Authorities(certificates),
             false => SecretContent::Certificate { chain: certificates, key },
         }
@@ -52,6 +58,7 @@ impl Secret {
         match self.content() {
             SecretContent::Certificate { .. } => SecretKind::Certificate,
             SecretContent::Authorities(_) => SecretKind::Authorities,
+            SecretContent::KeySet(_) => SecretKind::KeySet,
         }
     }
 }

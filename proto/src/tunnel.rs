@@ -27,6 +27,23 @@ pub const STREAMS_PER_CONNECTION: u32 = 1_024;
 /// The path on a connector's probe port that answers 200 while it holds a tunnel, and otherwise 503 with the cause.
 pub const STATE_PATH: &str = "/tunnel";
 
+/// The namespace of the Services that exist only in a stream's target. Kubernetes reserves names that start with `kube-`.
+pub const OWN_NAMESPACE: &str = "kube-fairlead";
+
+/// How Envoy has a connector check a password.
+///
+/// The connector itself answers the streams to the Service [`SERVICE`](passwords::SERVICE) in [`OWN_NAMESPACE`], in
+/// HTTP/2. A request is `GET /FILE` with the client's `Authorization`. The answer is 200 for the right password, 401 for
+/// a wrong one, 429 if too many checks are waiting, and 503 if the connector lacks the file.
+pub mod passwords {
+    /// The name of the Service.
+    pub const SERVICE: &str = "passwords";
+    /// The port of the Service.
+    pub const PORT: u16 = 80;
+    /// The header with the client's address.
+    pub const CLIENT_HEADER: &str = "x-real-ip";
+}
+
 /// The headers of Envoy's requests to the relay.
 pub mod headers {
     /// The tenant whose load balancer or route the traffic came by. For an import it is not the pods' tenant.

@@ -59,7 +59,7 @@ pub fn read(cx: &Reader, holder: ContentKind, key: &Key, kind: SecretKind) -> Re
             SecretContent::Certificate { chain: text("tls.crt")?, key: text("tls.key")? },
             &content.as_certificate,
         ),
-        SecretKind::Authorities => {
+        SecretKind::Authorities | SecretKind::KeySet => {
             (format!("{holder:?}-CA"), SecretContent::Authorities(text("ca.crt")?), &content.as_authorities)
         }
     };

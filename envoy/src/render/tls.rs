@@ -48,6 +48,8 @@ pub fn render_secret(tenant: &str, name: &str, secret: &Secret) -> Vec<Resource>
             trusted_ca: Some(inline(bundle)),
             ..Default::default()
         }),
+        // A key set is a part of the verifiers that name it.
+        SecretContent::KeySet(_) => return Vec::new(),
     };
     let name = resource_name(tenant, secret.kind(), name);
     vec![Resource::new(Kind::Secret, &name, &envoy::Secret { name: name.to_string(), r#type: Some(content) })]
@@ -165,6 +167,7 @@ fn resource_name(tenant: &str, kind: SecretKind, name: &str) -> Name {
     let kind = match kind {
         SecretKind::Certificate => "certificate",
         SecretKind::Authorities => "authorities",
+        SecretKind::KeySet => "key-set",
     };
     format!("{tenant}/{kind}/{name}").into()
 }

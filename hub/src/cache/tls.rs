@@ -52,6 +52,7 @@ impl From<Secret> for TlsRecord {
             origin: annotation(&metadata, labels::ORIGIN).and_then(|origin| serde_json::from_str(origin).ok()),
             certificates: text(CERTIFICATES),
             key: text(KEY),
+            ..Default::default()
         };
         Self { provenance: Provenance::new(spec.digest(), &metadata), spec: Arc::new(spec) }
     }
@@ -67,8 +68,12 @@ mod tests {
     fn a_stored_secret_reads_back_with_its_digest_and_keeps_its_key_in_its_data() {
         let origin = Origin { kind: "Secret".into(), namespace: "shop".into(), name: "a.b".into(), uid: "1".into() };
         for key in ["", "the key"] {
-            let spec =
-                fairlead_proto::Secret { origin: Some(origin.clone()), certificates: "chain".into(), key: key.into() };
+            let spec = fairlead_proto::Secret {
+                origin: Some(origin.clone()),
+                certificates: "chain".into(),
+                key: key.into(),
+                ..Default::default()
+            };
             let stored = TlsRecord::stored("east", &spec);
             assert!(TlsRecord::is_one(&stored) && !format!("{:?}", stored.metadata).contains("the key"));
             let record = TlsRecord::from(stored);

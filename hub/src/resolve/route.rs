@@ -30,7 +30,7 @@ fn rule(spec: &Rule) -> resolved::Rule<'_> {
         FilterRef::SourceRanges(ranges) => Some(Filter::SourceRanges(ranges.clone())),
         FilterRef::Cors(cors) => Some(Filter::Cors(cors)),
         FilterRef::Persistence(settings) => Some(Filter::Sessions(Sessions { of_rule: Some(settings) })),
-        FilterRef::Unknown => None,
+        _ => None,
     };
     // A filter that this hub does not know may be a guard, so the rule admits nobody.
     let closed = || vec![Filter::SourceRanges(SourceRanges::default())];

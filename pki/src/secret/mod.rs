@@ -26,6 +26,7 @@ pub fn check(secret: &Secret) -> Checked {
     origin(present("origin", &secret.origin)?)?;
 
     match secret.content() {
+        SecretContent::KeySet(_) => Err(Invalid("this hub takes no key sets".into())),
         SecretContent::Authorities(bundle) => certificates(&blocks("certificates", bundle)?).map(drop),
         SecretContent::Certificate { chain, key } => {
             let chain = blocks("certificates", chain)?;
@@ -92,6 +93,7 @@ pub fn from_pem(origin: Origin, content: SecretContent) -> Secret {
         _ => text.to_owned(),
     };
     match content {
+        SecretContent::KeySet(_) => Secret::new(origin, content),
         SecretContent::Certificate { chain, key } => {
             let (chain, key) = (&tidy(chain, |block| !pem::is_key(block)), &tidy(key, pem::is_key));
             Secret::new(origin, SecretContent::Certificate { chain, key })

@@ -130,6 +130,8 @@ fn server(server: &Server) -> Checked {
     );
     each("certificates", &server.certificates, limits::SERVER_CERTIFICATES, |name| label("the Secret", name))?;
     distinct("certificates", &server.certificates)?;
+    let depth = server.client_validation.as_ref().map_or(0, |validation| validation.max_depth);
+    within("clientValidation.maxDepth", depth, 0..=limits::CHAIN_DEPTH)?;
     let authorities = server.client_validation.as_ref().map_or("", |validation| &validation.authorities);
     unless_empty(authorities, |name| label("clientValidation.authorities", name))
 }

@@ -27,7 +27,10 @@ pub fn origin(origin: &Origin) -> Checked {
 }
 
 pub fn source_ranges(ranges: Option<&SourceRanges>) -> Checked {
-    let cidrs = ranges.map_or(&[][..], |ranges| &ranges.cidrs);
+    networks(ranges.map_or(&[], |ranges| &ranges.cidrs))
+}
+
+pub fn networks(cidrs: &[String]) -> Checked {
     within("the number of source ranges", cidrs.len(), 0..=limits::SOURCE_RANGES)?;
     for cidr in cidrs {
         let plain = cidr.parse::<IpNet>().is_ok_and(|net| net.addr() == net.addr().to_canonical());

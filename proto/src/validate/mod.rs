@@ -16,6 +16,7 @@ mod backend;
 mod balancer;
 mod export;
 mod field;
+mod filter;
 mod nodes;
 mod pattern;
 mod pods;
@@ -28,12 +29,13 @@ mod text;
 pub use self::balancer::load_balancer;
 pub use self::export::export;
 pub use self::field::{inside, origin, present, quoted, within};
+pub use self::filter::{filter, persistence};
 pub use self::nodes::node_set;
 pub(crate) use self::pattern::program_size;
 pub use self::pattern::regex;
 pub use self::pods::pod_set;
 pub use self::route::{destination, route};
-pub use self::rule::{persistence, rule};
+pub use self::rule::rule;
 pub use self::text::{changed_header, header_name, header_value, hostname, is_http_path, path, upgrade};
 
 /// Why an object is not valid: the field, and what it must be.

@@ -1,6 +1,6 @@
 //! Routes: their attachments and destinations, and whether their rules name those.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use prost::Message;
 
@@ -9,8 +9,9 @@ use super::field::{
     unless_empty, within,
 };
 use super::text::{hostname, lower_case_header, precise_hostname, visible};
-use super::{Checked, backend, rule};
+use super::{Checked, backend, filter, rule};
 use crate::destination::HttpVersion;
+use crate::filters::FilterRef;
 use crate::{
     Attachment, Audience, BackendTls, Destination, DestinationName, Protocol, Route, WeightedDestination, limits,
 };
@@ -29,16 +30,25 @@ pub fn route(route: &Route) -> Checked {
     }
     distinct("destinations", route.destinations.iter().map(|one| &one.name))?;
 
-    let names: HashSet<&str> = route.destinations.iter().map(|one| one.name.as_str()).collect();
-    let listed = |name: &str| {
-        require!(names.contains(name), "{} must be one of the route's destinations", quoted(name));
+    let by_name: HashMap<_, _> = route.destinations.iter().map(|one| (one.name.as_str(), one)).collect();
+    let fits = |name: &str, is_right: fn(&Destination) -> bool| {
+        let found = by_name.get(name);
+        require!(found.is_some(), "{} must be one of the route's destinations", quoted(name));
+        require!(found.is_some_and(|it| is_right(it)), "{} is the wrong kind of destination here", quoted(name));
         Ok(())
+    };
+    let listed = |name: &str| fits(name, |it| !it.is_built_in());
+    let called = |filter: FilterRef| match filter {
+        FilterRef::RateLimit(limit) => fits(&limit.destination, |it| it.rate_limiter.is_some()),
+        FilterRef::Jwt(jwt) => fits(&jwt.destination, |it| it.token_verifier.is_some()),
+        other => other.destination().map_or(Ok(()), |name| listed(name)),
     };
     route.destinations.iter().try_for_each(|one| unless_empty(&one.upgrades_to, listed))?;
     let share = |share: &WeightedDestination| unless_empty(&share.destination, listed);
     each("rules", &route.rules, limits::RULES, |one| {
         rule(one)?;
         one.forward_to.iter().chain(one.cases.iter().flat_map(|case| &case.forward_to)).try_for_each(share)?;
+        one.all_filters().try_for_each(called)?;
         one.request_mirrors.iter().try_for_each(|copy| listed(&copy.destination))
     })?;
     stream(&route.stream).and_then(|()| route.stream.iter().try_for_each(share)).map_err(inside("stream"))?;
@@ -78,6 +88,11 @@ pub fn destination(destination: &Destination) -> Checked {
         DestinationName::parse(&destination.name).is_some_and(is_whole),
         "name must be NAMESPACE/SERVICE/PORT, with an optional /VARIANT"
     );
+    optional("rateLimiter", &destination.rate_limiter, filter::rate_limiter)?;
+    optional("tokenVerifier", &destination.token_verifier, filter::token_verifier)?;
+    let kinds =
+        [destination.rate_limiter.is_some(), destination.token_verifier.is_some(), !destination.backends.is_empty()];
+    require!(kinds.iter().filter(|it| **it).count() <= 1, "backends, rateLimiter and tokenVerifier exclude each other");
     backend::backends(&destination.backends, Audience::Public)?;
     destination.upstream.as_ref().map_or(Ok(()), |settings| backend::upstream(settings, Protocol::Tcp))?;
     known::<HttpVersion>("the protocol that it speaks", destination.http_version)?;
@@ -94,6 +109,7 @@ fn tls(tls: &BackendTls) -> Checked {
     } else {
         precise_hostname(&tls.server_name)?;
     }
+    within("maxDepth", tls.max_depth, 0..=limits::CHAIN_DEPTH)?;
     unless_empty(&tls.authorities, |name| label("authorities", name))?;
     unless_empty(&tls.client_certificate, |name| label("clientCertificate", name))?;
     each("dnsNames", &tls.dns_names, limits::LIST_ENTRIES, |name| hostname(name))?;

@@ -1,18 +1,15 @@
 //! One rule of a route: what it matches, and what it does.
 
-use super::field::{
-    OPTIONAL_PORTS, distinct, each, inside, known, optional, quoted, source_ranges, unless_empty, within,
-};
+use super::field::{OPTIONAL_PORTS, distinct, each, inside, known, optional, quoted, unless_empty, within};
+use super::filter::{filter, persistence};
 use super::text::{
-    authority, changed_header, header_name, header_value, hostname, lower_case_header, path, precise_hostname, token,
-    upgrade, visible,
+    authority, changed_header, header_value, hostname, lower_case_header, path, precise_hostname, token, upgrade,
 };
 use super::{Checked, regex};
 use crate::filters::FilterRef;
 use crate::text_match::Mode;
 use crate::{
-    Case, Cors, FieldMatch, HeaderChanges, Match, PathChange, Persistence, Redirect, Retry, Rule, TextMatch,
-    WeightedDestination, limits,
+    Case, FieldMatch, HeaderChanges, Match, PathChange, Redirect, Retry, Rule, TextMatch, WeightedDestination, limits,
 };
 
 /// Checks a rule, but not that the destinations which it names exist.
@@ -30,7 +27,8 @@ pub fn rule(rule: &Rule) -> Checked {
     optional("rewritePath", &rule.rewrite_path, |change| path_change(change, &rule.matches))?;
 
     each("copies", &rule.request_mirrors, limits::REQUEST_MIRRORS, |copy| {
-        within("perMillion", copy.per_million, 0..=1_000_000)
+        within("perMillion", copy.per_million, 0..=1_000_000)?;
+        unless_empty(&copy.rewrite_host, authority).map_err(inside("rewriteHost"))
     })?;
     for weighted in rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to)) {
         optional("rewritePath", &weighted.rewrite_path, |change| path_change(change, &rule.matches))?;
@@ -38,14 +36,11 @@ pub fn rule(rule: &Rule) -> Checked {
     optional("retry", &rule.retry, retry)?;
     each("upgrades", &rule.upgrades, limits::UPGRADES, |protocol| upgrade(protocol))?;
     distinct("upgrades", &rule.upgrades)?;
-    within("the number of filters", rule.filters.len(), 0..=limits::LIST_ENTRIES)?;
-    distinct("the kinds of filter", rule.all_filters().filter_map(FilterRef::feature))?;
-    rule.all_filters().try_for_each(|filter| match filter {
-        FilterRef::SourceRanges(ranges) => source_ranges(Some(ranges)),
-        FilterRef::Cors(settings) => cors(settings).map_err(inside("cors")),
-        FilterRef::Persistence(settings) => persistence(settings).map_err(inside("persistence")),
-        FilterRef::Unknown => Ok(()),
-    })
+    within("the length of body", rule.body.len(), 0..=limits::VALUE_BYTES)?;
+    within("the number of filters", rule.filters.len(), 0..=limits::FILTERS)?;
+    let single = rule.all_filters().filter(|filter| !filter.may_repeat());
+    distinct("the kinds of filter", single.filter_map(FilterRef::feature))?;
+    rule.all_filters().try_for_each(filter)
 }
 
 fn one_match(one: &Match) -> Checked {
@@ -137,32 +132,6 @@ fn redirect(redirect: &Redirect, matches: &[Match]) -> Checked {
     unless_empty(&redirect.hostname, precise_hostname)?;
     within("port", redirect.port, OPTIONAL_PORTS)?;
     redirect.path.as_ref().map_or(Ok(()), |change| path_change(change, matches))
-}
-
-fn cors(cors: &Cors) -> Checked {
-    each("origins", &cors.origins, limits::LIST_ENTRIES, |origin| visible("origin", origin))?;
-    each("methods", &cors.methods, limits::LIST_ENTRIES, |method| token("method", method))?;
-    each("headers", &cors.headers, limits::LIST_ENTRIES, |name| header_name(name))?;
-    each("exposeHeaders", &cors.expose_headers, limits::LIST_ENTRIES, |name| header_name(name))
-}
-
-/// Checks the settings of sessions. None of them can end a cookie or add an attribute to it.
-pub fn persistence(persistence: &Persistence) -> Checked {
-    let Persistence { name, in_header, cookie_path, lifetime_seconds, permanent, scope } = persistence;
-    visible("scope", scope)?;
-    if *in_header {
-        lower_case_header(name).and_then(|()| changed_header(name))?;
-        let is_taken = name.starts_with("x-fairlead-")
-            || ["cookie", "set-cookie", "connection", "keep-alive", "upgrade", "te"].contains(&name.as_str());
-        require!(!is_taken, "the header {name} cannot hold a session, since it has another meaning");
-        require!(cookie_path.is_empty() && !permanent, "a session in a header has no cookie's path or lifetime");
-        return Ok(());
-    }
-    token("cookie name", name)?;
-    unless_empty(cookie_path, path)?;
-    require!(!cookie_path.contains(';'), "the cookie's path {} must have no ';'", quoted(cookie_path));
-    require!(!permanent || *lifetime_seconds > 0, "a permanent cookie needs a lifetime");
-    Ok(())
 }
 
 fn retry(retry: &Retry) -> Checked {

@@ -71,7 +71,7 @@ fn certificate(dir: &Path, options: &str) -> (Secret, String) {
     }
     let settings = format!("ssl_certificate {}; ssl_certificate_key {};", certificate.display(), key.display());
     let [certificates, key] = [certificate, key].map(|path| fs::read_to_string(path).unwrap());
-    (Secret { certificates, key, origin: None }, settings)
+    (Secret { certificates, key, origin: None, ..Default::default() }, settings)
 }
 
 fn serves(port: u16, options: &str) -> bool {

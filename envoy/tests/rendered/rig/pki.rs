@@ -28,7 +28,12 @@ impl Authority {
     pub fn issue(&self, names: &str) -> Secret {
         let key = KeyPair::generate().unwrap();
         let params = CertificateParams::new(names.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
-        Secret { certificates: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem(), origin: None }
+        Secret {
+            certificates: params.signed_by(&key, &self.0).unwrap().pem(),
+            key: key.serialize_pem(),
+            origin: None,
+            ..Default::default()
+        }
     }
 
     /// A client that trusts this authority.

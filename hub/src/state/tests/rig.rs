@@ -237,8 +237,12 @@ pub fn pods(tenant: &str, service: &str, ips: &[&str]) -> Stored {
 }
 
 pub fn secret(tenant: &str, name: &str, key: &str) -> Stored {
-    let spec =
-        fairlead_proto::Secret { origin: Some(Default::default()), certificates: "chain".into(), key: key.into() };
+    let spec = fairlead_proto::Secret {
+        origin: Some(Default::default()),
+        certificates: "chain".into(),
+        key: key.into(),
+        ..Default::default()
+    };
     ("Secret", Key::new(home(tenant), name), json!(TlsRecord::stored(tenant, &spec)))
 }
 

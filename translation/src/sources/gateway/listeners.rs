@@ -240,7 +240,8 @@ impl<'a, 'p> Merger<'a, 'p> {
             match gateway.authorities(references, Reason::InvalidCACertificateKind, &mut listener.unresolved) {
                 Some(authorities) => {
                     let optional = is_insecure(&validation);
-                    listener.client_validation = sends.then_some(ClientValidation { authorities, optional });
+                    listener.client_validation =
+                        sends.then_some(ClientValidation { authorities, optional, ..Default::default() });
                 }
                 None => {
                     let message = "No authority for clients' certificates can be used. See ResolvedRefs.";

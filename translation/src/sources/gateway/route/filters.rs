@@ -66,6 +66,7 @@ pub(super) fn weighted(
         redirect: None, cors: None, source_ranges: None, request_mirrors, filters,
         matches: _, fallback: _, hostname: _, single_label: _, forward_to: _, cases: _, status: _,
         timeout_millis: _, attempt_timeout_millis: _, retry: _, require_tls: _, guard_string_prefix: _, upgrades: _,
+        idle_timeout_millis: _, body: _,
     } = rule else { return Err(ONLY_ON_RULES.into()) };
     if !request_mirrors.is_empty() || !filters.is_empty() {
         return Err(ONLY_ON_RULES.into());
@@ -130,7 +131,7 @@ fn request_mirror(
     Ok(match backends.check(&recast(&mirror.backend_ref)?, false) {
         Some(Target::Service(service, port)) if per_million > 0 => backends
             .destination(&service, port, &Client::default(), Traffic::Copies)
-            .map(|destination| RequestMirror { destination, per_million }),
+            .map(|destination| RequestMirror { destination, per_million, ..Default::default() }),
         _ => None,
     })
 }

@@ -74,6 +74,7 @@ pub(super) fn read(value: &Value, scope: String) -> Result<Persistence, String> 
         lifetime_seconds: given.absolute_timeout.as_deref().map_or(Ok(0), seconds)?,
         permanent,
         scope,
+        ..Default::default()
     })
 }
 

@@ -234,6 +234,7 @@ fn retry(retry: HttpRouteRulesRetry) -> Result<Retry, String> {
         attempts: number(retry.attempts.unwrap_or(1))?,
         statuses,
         backoff_millis: millis(retry.backoff.as_deref())?,
+        ..Default::default()
     })
 }
 
