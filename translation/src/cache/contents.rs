@@ -14,10 +14,7 @@ use serde::de::IgnoredAny;
 use super::validity::Validity;
 use crate::cache::{ClusterCache, Part, Source, Watched};
 
-/// The keys that hold certificates. Nothing else is kept.
-const KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
-
-/// A kind of object that holds certificates.
+/// A kind of object that holds certificates, passwords or headers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ContentKind {
     /// A Secret.
@@ -53,7 +50,7 @@ pub struct Fetch {
     pub revision: Revision,
 }
 
-/// The certificates in one object. It has no `Debug`, to keep keys out of logs.
+/// The data of one object. It has no `Debug`, to keep keys out of logs.
 #[derive(Default)]
 pub struct Content {
     pub(crate) revision: Revision,
@@ -80,9 +77,8 @@ pub struct Expiry {
 
 impl Content {
     fn new(data: impl Iterator<Item = (String, Vec<u8>)>) -> Self {
-        let kept = data.filter(|(key, _)| KEYS.contains(&key.as_str()));
         Self {
-            data: kept.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into())).collect(),
+            data: data.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into())).collect(),
             ..Self::default()
         }
     }
@@ -105,6 +101,10 @@ impl Content {
                 validity.map(|it| Expiry { origin: format!("{holder:?}/{object}"), key, start: it.start, end: it.end })
             },
         )
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.data.iter().map(|(key, text)| (key.as_str(), text.as_str()))
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<&str> {

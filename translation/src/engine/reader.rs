@@ -241,7 +241,7 @@ impl<'a> Reader<'a> {
         self.shared.tenant.as_deref()
     }
 
-    /// The certificates in a Secret or ConfigMap. If they have yet to be fetched, this run is void and is repeated.
+    /// The data of a Secret or ConfigMap. If it has yet to be fetched, this run is void and is repeated.
     pub(crate) fn content(&self, holder: ContentKind, key: &Key) -> Option<&'a Content> {
         self.note(Dependency::Object(holder.type_id(), key.clone()));
         let revision = holder.revision(self.env.cache, key)?;
