@@ -19,7 +19,7 @@ pub use self::budget::{
 };
 pub use self::counts::{COUNTS_PATH, Counts};
 pub use self::render::{
-    EncodedRoute, admitted_ranges, former_ranges, render_credentials, render_destination, render_listener,
+    BUILT_IN_BACKENDS, EncodedRoute, admitted_ranges, former_ranges, render_credentials, render_destination, render_listener,
     render_secret, render_servers, render_tenant,
 };
 pub use self::resource::{Kind, Resource};

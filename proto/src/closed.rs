@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::text_match::Mode;
-use crate::{Match, Route, Rule, SourceRanges, TextMatch, limits, validate};
+use crate::{Attachment, Match, Route, Rule, SourceRanges, TextMatch, limits, validate};
 
 impl Rule {
     /// A rule that takes the same requests and answers 403. Release 0.1.0 knows all of its fields. A match that is
@@ -56,7 +56,7 @@ impl Route {
         let route = |rules| Self {
             origin: self.origin.clone(),
             created: self.created,
-            attachments: self.attachments.clone(),
+            attachments: Attachment::for_closed_rules(&self.attachments),
             rules,
             ..Self::default()
         };
@@ -66,6 +66,13 @@ impl Route {
                 .find(|one| validate::route(one).is_ok())
                 .unwrap_or_else(|| route(vec![whole((String::new(), false))])),
         )
+    }
+}
+
+impl Attachment {
+    /// Where the closed rules of a route with the attachments `all` apply: on each server, whatever its set of rules.
+    pub fn for_closed_rules(all: &[Self]) -> Vec<Self> {
+        all.iter().filter(|one| one.stream.is_empty()).map(|one| Self { rule_set: 0, ..one.clone() }).collect()
     }
 }
 
@@ -109,7 +116,7 @@ fn around(text: &str) -> TextMatch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Attachment, Origin, WeightedDestination};
+    use crate::{Origin, WeightedDestination};
 
     fn guarded(mode: Mode, path: &str) -> Rule {
         Rule {

@@ -23,7 +23,7 @@ impl Route {
                 || (needs_backend(rule) && (rule.forward_to.is_empty() || any_bare(&rule.forward_to)))
         };
         self.rules.iter().filter(|rule| !rule.answers_by_design()).filter(fails).count()
-            + usize::from(any_bare(&self.stream))
+            + usize::from(any_bare(&Vec::from_iter(self.streams().cloned())))
     }
 }
 

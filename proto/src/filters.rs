@@ -8,7 +8,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::filter::Kind;
-use crate::{Filter, Persistence, Route, Rule};
+use crate::{Filter, Persistence, Route, Rule, WeightedDestination};
 
 /// Declares each kind of filter, by its type and by the name of its field.
 macro_rules! kinds {
@@ -183,6 +183,11 @@ impl Rule {
 }
 
 impl Route {
+    /// Where the route's connections go, by any of its attachments.
+    pub fn streams(&self) -> impl Iterator<Item = &WeightedDestination> {
+        self.stream.iter().chain(self.attachments.iter().flat_map(|attachment| &attachment.stream))
+    }
+
     /// The route as a hub with these `features` can take it. That hub closes each rule whose filter is emptied here.
     #[must_use]
     pub fn with_filters_known_to(&self, features: &[String]) -> Self {

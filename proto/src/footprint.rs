@@ -61,7 +61,9 @@ impl Route {
         let places = |one: &Rule| if one.hostname.is_empty() { hostnames } else { self.attachments.len() };
         // With neither rules nor destinations, a route still has chains, which close their connections.
         let chains = if self.stream.is_empty() && !self.rules.is_empty() { 0 } else { hostnames };
-        let stream = chains * (CHAIN_BYTES + ENTRY_BYTES * self.stream.len());
+        let own = self.attachments.iter().filter(|one| !one.stream.is_empty());
+        let own = own.map(|one| one.hostnames.len().max(1) * (CHAIN_BYTES + ENTRY_BYTES * one.stream.len()));
+        let stream = chains * (CHAIN_BYTES + ENTRY_BYTES * self.stream.len()) + own.sum::<usize>();
         self.rules.iter().map(|one| rule(one).saturating_mul(places(one))).fold(stream, usize::saturating_add)
     }
 

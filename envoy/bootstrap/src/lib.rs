@@ -152,6 +152,8 @@ fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpA
             "envoy.reloadable_features.udp_set_do_not_fragment": false,
             // Otherwise Envoy rewrites old commands in a header's value, even escaped ones.
             "envoy.reloadable_features.remove_legacy_route_formatter": true,
+            // Envoy holds the whole answer of a tenant's auth server or error page, by default up to 32 MiB of it.
+            "http.async_response_buffer_limit": 1 << 20,
             // Validation bounds tenants' expressions. Envoy's own bound would refuse a table for an everyday one.
             "re2.max_program_size.error_level": 1_000_000,
         }}, {"name": RUNTIME, "rtds_layer": {"name": RUNTIME, "rtds_config": from_hub}}]},

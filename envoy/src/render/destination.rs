@@ -23,7 +23,7 @@ use prost::Name as _;
 
 use super::input::ClusterInput;
 use super::wire::{any, number, seconds};
-use super::{cluster, http1, socket, tls, tunnel};
+use super::{cluster, http1, policies, socket, tls, tunnel};
 use crate::resolved::{Destination, Tenant};
 use crate::resource::{Kind, Name};
 use crate::{Resource, stats};
@@ -46,6 +46,9 @@ pub(super) fn cluster_name(tenant: &str, id: &str) -> String {
 /// The resources of a destination.
 pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Resource> {
     let name = Name::from(cluster_name(tenant.name, &destination.id));
+    if let Some(resources) = policies::resources(&name, destination) {
+        return resources;
+    }
     let alt_stat_name = stats::destination_prefix(tenant.name, &destination.name);
     let Destination { is_persistent, passes_connections, takes_requests, .. } = *destination;
     let (backends, rsa, destination) = (&destination.backends, destination.needs_rsa_key_exchange, destination.spec);

@@ -7,6 +7,7 @@ use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::certificate_
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::common_tls_context::{
     CombinedCertificateValidationContext, ValidationContextType,
 };
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::downstream_tls_context::SessionTicketKeysType;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::subject_alt_name_matcher::SanType;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::tls_parameters::TlsProtocol;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
@@ -17,7 +18,7 @@ use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use fairlead_proto::{BackendTls, Secret, SecretContent, SecretKind, Server, server};
 
 use super::socket;
-use super::wire::{flag, from_hub, inline, text};
+use super::wire::{flag, from_hub, inline, number, text};
 use crate::Resource;
 use crate::resolved::Tenant;
 use crate::resource::{Kind, Name, Need};
@@ -73,9 +74,12 @@ pub fn of_server(tenant: &Tenant, server: &Server) -> Option<Tls> {
     }
     let mut context = DownstreamTlsContext::default();
     if let Some(validation) = &server.client_validation {
-        let mut checks = CertificateValidationContext::default();
+        let mut checks = within_depth(validation.max_depth);
         if validation.optional {
             checks.set_trust_chain_verification(TrustChainVerification::AcceptUntrusted);
+            // In a resumed session, Envoy no longer knows whether the certificate was trusted.
+            context.disable_stateful_session_resumption = true;
+            context.session_ticket_keys_type = Some(SessionTicketKeysType::DisableStatelessSessionResumption(true));
         }
         common.validation_context_type = Some(secrets.trusting(&validation.authorities, checks)?);
         context.require_client_certificate = flag(!validation.optional);
@@ -95,7 +99,7 @@ pub fn to_backend(tenant: &Tenant, tls: &BackendTls, http2: bool, needs_rsa_key_
             vec![secrets.get(SecretKind::Certificate, &tls.client_certificate)?];
     }
     if !tls.unverified {
-        let checks = CertificateValidationContext { match_typed_subject_alt_names: names(tls), ..Default::default() };
+        let checks = CertificateValidationContext { match_typed_subject_alt_names: names(tls), ..within_depth(tls.max_depth) };
         common.validation_context_type = Some(if tls.authorities.is_empty() {
             let file =
                 DataSource { specifier: Some(Specifier::Filename(SYSTEM_AUTHORITIES.into())), ..Default::default() };
@@ -116,6 +120,12 @@ pub fn confirming() -> TransportSocket {
         Some(TlsParameters { tls_maximum_protocol_version: TlsProtocol::TlSv12.into(), ..Default::default() });
     let common_tls_context = Some(CommonTlsContext { tls_params, ..Default::default() });
     socket::transport(TRANSPORT, &UpstreamTlsContext { common_tls_context, ..Default::default() })
+}
+
+/// The checks that limit a chain to `certificates` below its authority, unless that is zero.
+fn within_depth(certificates: u32) -> CertificateValidationContext {
+    let max_verify_depth = number(certificates).filter(|_| certificates > 0);
+    CertificateValidationContext { max_verify_depth, ..Default::default() }
 }
 
 /// The names of which a backend's certificate must have one.

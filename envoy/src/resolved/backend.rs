@@ -125,4 +125,6 @@ pub struct Destination<'a> {
     pub takes_requests: bool,
     /// Whether the backends' TLS key may only decrypt. Envoy refuses a signature by such a key, whatever it verifies.
     pub needs_rsa_key_exchange: bool,
+    /// The key sets that the destination's token verifier names and the hub holds, by the names of their Secrets.
+    pub key_sets: BTreeMap<&'a str, &'a str>,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use fairlead_proto::filters::FilterRef;
 use fairlead_proto::{Attachment, Cors, Digest, Origin, Persistence, SourceRanges, WeightedDestination};
 
 /// Rules or a stream, and the servers that they are attached to.
@@ -36,6 +37,8 @@ pub struct Rule<'a> {
     pub spec: &'a fairlead_proto::Rule,
     /// What a request passes before the action, in order.
     pub filters: Vec<Filter<'a>>,
+    /// The rule's other filters, which a request passes after those.
+    pub policies: Vec<FilterRef<'a>>,
     /// The namespace and name of each Service that the rule sends to.
     pub services: BTreeSet<(String, String)>,
 }

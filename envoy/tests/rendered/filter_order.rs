@@ -99,7 +99,7 @@ async fn a_route_can_fill_the_slot_for_later_filters_on_an_open_connection() {
     let mut resources = gateway.render();
     let resource = resources.iter_mut().find(|resource| resource.kind() == Kind::Routes).unwrap();
     let mut table = RouteConfiguration::decode(resource.bytes()).unwrap();
-    table.virtual_hosts[0].routes[1].typed_per_filter_config.insert("later".into(), slot);
+    table.virtual_hosts[0].routes[1].typed_per_filter_config.insert("per_route".into(), slot);
     *resource = Resource::new(Kind::Routes, resource.name(), &table);
     assert_eq!(rig.set("east/edge", resources).await.rejected, [].into());
     for request in ["GET /", "GET //routed/again"] {

@@ -182,7 +182,11 @@ impl Reconciler<'_, RouteController> {
         let confined = policy.allowed_domains().and_then(|allowed| domains::of_route(&record.spec, allowed));
         let filters = || record.spec.rules.iter().flat_map(Rule::all_filters);
         let stream = record.spec.stream_source_ranges.iter().map(FilterRef::SourceRanges);
-        let admits_some = |filter| matches!(filter, FilterRef::SourceRanges(ranges) if !ranges.cidrs.is_empty());
+        let admits_some = |filter| match filter {
+            FilterRef::SourceRanges(ranges) => !ranges.cidrs.is_empty(),
+            FilterRef::SatisfyAny(any) => !any.exempt.is_empty(),
+            _ => false,
+        };
         let unknown = filters().any(|filter| filter == FilterRef::Unknown);
         let unknown = unknown.then(|| Verdict::yes(Reason::UnknownFilter, UNKNOWN_FILTER));
         let hidden = routing.hides_clients_from(key) && filters().chain(stream).any(admits_some);

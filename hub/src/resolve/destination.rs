@@ -52,6 +52,7 @@ impl Resolved<'_> {
             passes_connections: false,
             takes_requests: true,
             needs_rsa_key_exchange: false,
+            key_sets: Default::default(),
         }
     }
 }

@@ -26,20 +26,24 @@ pub fn route(route: &Route) -> resolved::Route<'_> {
 }
 
 fn rule(spec: &Rule) -> resolved::Rule<'_> {
-    let filter = |filter| match filter {
-        FilterRef::SourceRanges(ranges) => Some(Filter::SourceRanges(ranges.clone())),
-        FilterRef::Cors(cors) => Some(Filter::Cors(cors)),
-        FilterRef::Persistence(settings) => Some(Filter::Sessions(Sessions { of_rule: Some(settings) })),
-        _ => None,
-    };
+    let (mut filters, mut policies) = (Vec::new(), Vec::new());
+    for filter in spec.all_filters() {
+        match filter {
+            FilterRef::SourceRanges(ranges) => filters.push(Filter::SourceRanges(ranges.clone())),
+            FilterRef::Cors(cors) => filters.push(Filter::Cors(cors)),
+            FilterRef::Persistence(settings) => filters.push(Filter::Sessions(Sessions { of_rule: Some(settings) })),
+            policy => policies.push(policy),
+        }
+    }
     // A filter that this hub does not know may be a guard, so the rule admits nobody.
-    let closed = || vec![Filter::SourceRanges(SourceRanges::default())];
-    let mut filters = spec.all_filters().map(filter).collect::<Option<Vec<_>>>().unwrap_or_else(closed);
+    if policies.contains(&FilterRef::Unknown) {
+        (filters, policies) = (vec![Filter::SourceRanges(SourceRanges::default())], Vec::new());
+    }
     let weighted = spec.cases.iter().flat_map(|case| &case.forward_to).chain(&spec.forward_to);
     if spec.persistence().is_none() && weighted.clone().any(|to| to.persistence.is_some()) {
         filters.push(Filter::Sessions(Sessions { of_rule: None }));
     }
     filters.sort_by_key(Filter::position);
     let names = weighted.filter_map(|to| DestinationName::parse(&to.destination));
-    resolved::Rule { spec, filters, services: names.map(|name| (name.namespace, name.service)).collect() }
+    resolved::Rule { spec, filters, policies, services: names.map(|name| (name.namespace, name.service)).collect() }
 }

@@ -51,7 +51,7 @@ pub fn route(route: &Route) -> Checked {
         one.all_filters().try_for_each(called)?;
         one.request_mirrors.iter().try_for_each(|copy| listed(&copy.destination))
     })?;
-    stream(&route.stream).and_then(|()| route.stream.iter().try_for_each(share)).map_err(inside("stream"))?;
+    stream(&route.stream).and_then(|()| route.streams().try_for_each(share)).map_err(inside("stream"))?;
     source_ranges(route.stream_source_ranges.as_ref()).map_err(inside("streamSourceRanges"))?;
 
     require!(
@@ -66,6 +66,7 @@ fn attachment(attachment: &Attachment) -> Checked {
     label("loadBalancer", &attachment.load_balancer)?;
     within("port", attachment.port, PORTS)?;
     unless_empty(&attachment.server, hostname)?;
+    stream(&attachment.stream).map_err(inside("stream"))?;
     each("hostnames", &attachment.hostnames, limits::HOSTNAMES, |name| hostname(name))
 }
 

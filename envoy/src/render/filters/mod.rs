@@ -9,9 +9,10 @@
 //! 1. Only from a trusted proxy: `forwarded`, and then the source ranges of the load balancer.
 //! 2. `routed_path` and `spellings` route the request again, so they come before all that depend on the rule.
 //! 3. The filters of a rule, as listed in `rule_filters!` below. That of sessions has a script before it.
-//! 4. `later` is an empty slot. A later release puts its new filters there, since a route can fill the slot on the
-//!    connections that an earlier release accepted.
-//! 5. `each_request`, `own_connection` and `sent_path` act only on requests that have passed the rule's filters.
+//! 4. `each_request`, `own_connection` and `sent_path`.
+//! 5. The script and the slot of [the policies](super::policies). They see the path as it was sent, and nothing routes
+//!    a request again once they have changed its headers. A new filter belongs in the slot, since a route can fill
+//!    that on the connections that an earlier release accepted.
 //! 6. The router.
 //!
 //! Envoy decides which disabled filters a request gets by the first route that it finds. So a request that may move to
@@ -19,7 +20,7 @@
 
 mod cors;
 pub mod persistence;
-mod script;
+pub mod script;
 pub mod sign_in;
 mod source_ranges;
 
@@ -34,6 +35,7 @@ use envoy_types::pb::google::protobuf::{Any, value};
 use fairlead_proto::{Cors, Match, Rule, SourceRanges};
 use prost::Message;
 
+use super::policies;
 use super::wire::{any, metadata, one_field};
 use crate::resolved::{Filter, Sessions};
 
@@ -108,7 +110,7 @@ rule_filters! {
 
 /// The names of the filters that a request needs if it is routed again by another path.
 pub fn for_another_path() -> impl Iterator<Item = &'static str> {
-    of_rules().map(|(name, _)| name).chain([ROUTED_PATH, SENT_PATH])
+    of_rules().map(|(name, _)| name).chain([ROUTED_PATH, SENT_PATH, policies::SCRIPT, policies::SLOT])
 }
 
 /// The metadata that tells `sent_path.lua` the further `protocols` of a route, if it has any.
@@ -124,7 +126,7 @@ fn of_rules() -> impl Iterator<Item = (&'static str, Any)> {
     let mut filters = disabled_rule_filters();
     let sessions = filters.iter().take_while(|(name, _)| *name != Sessions::NAME).count();
     filters.insert(sessions, script(persistence::SCRIPT, include_str!("persistence.lua")));
-    filters.into_iter().chain([("later", any(&Composite::default()))])
+    filters.into_iter()
 }
 
 /// The filters for the requests that clients send themselves, in order.
@@ -148,12 +150,19 @@ fn in_order(rule_filters_are_disabled: bool) -> Vec<HttpFilter> {
     let sent_path = format!("local UPGRADES = \"{}\"\n{}", UPGRADES.join(" "), include_str!("sent_path.lua"));
     let before = [
         filter(script(ROUTED_PATH, include_str!("routed_path.lua")), true),
-        filter(script(SPELLINGS, include_str!("spellings.lua")), true),
+        filter(script(SPELLINGS, concat!(include_str!("address.lua"), include_str!("spellings.lua"))), true),
     ];
     let after = [
         filter(script("each_request", EACH_REQUEST), false),
         filter(("own_connection", sign_in::own_connection()), false),
         filter(script(SENT_PATH, &sent_path), true),
+        HttpFilter {
+            name: policies::SCRIPT.into(),
+            config_type: Some(http_filter::ConfigType::ConfigDiscovery(policies::script_on_listener())),
+            disabled: rule_filters_are_disabled,
+            ..Default::default()
+        },
+        filter((policies::SLOT, any(&Composite::default())), rule_filters_are_disabled),
         filter(("router", any(&Router { suppress_envoy_headers: true, ..Default::default() })), false),
     ];
     before.into_iter().chain(of_rules().map(|one| filter(one, rule_filters_are_disabled))).chain(after).collect()
@@ -163,7 +172,7 @@ fn script<'a>(name: &'a str, source: &str) -> (&'a str, Any) {
     (name, script::filter(name, source))
 }
 
-fn filter((name, config): (&str, Any), disabled: bool) -> HttpFilter {
+pub fn filter((name, config): (&str, Any), disabled: bool) -> HttpFilter {
     let config_type = Some(http_filter::ConfigType::TypedConfig(config));
     HttpFilter { name: name.into(), config_type, disabled, ..Default::default() }
 }

@@ -87,6 +87,7 @@ function envoy_on_response(response)
   if attributes == "" then
     headers:replace(name, value)
   else
-    headers:add("set-cookie", name .. "=" .. value .. attributes .. (state.secure and "; Secure" or ""))
+    if state.secure then attributes = attributes:gsub("; Secure$", "") .. "; Secure" end
+    headers:add("set-cookie", name .. "=" .. value .. attributes)
   end
 end

@@ -22,7 +22,7 @@ use super::condition::{Condition, is_present};
 use super::headers::Changes;
 use crate::render::filters::sign_in::MARK_HEADER;
 use crate::render::filters::{further_upgrades, persistence};
-use crate::render::wire::{any, milliseconds, number, per_million, quoted, regex};
+use crate::render::wire::{any, inline, milliseconds, number, per_million, quoted, regex};
 use crate::resolved::Sessions;
 
 /// Failures that show that the backend has not seen the request.
@@ -43,7 +43,7 @@ const PRIME: u64 = 1_000_003;
 type Served<'a> = (&'a WeightedDestination, &'a String);
 
 /// One match of a rule.
-pub struct Forwarding<'a> {
+pub(super) struct Forwarding<'a> {
     pub rule: &'a Rule,
     pub clusters: &'a Clusters<'a>,
     pub sessions: Option<Sessions<'a>>,
@@ -81,7 +81,9 @@ impl Forwarding<'_> {
             RouteMatch { runtime_fraction: fraction, ..condition.to_match() }
         };
         for (&status, &weight) in &refused {
-            routes.push(Changes::of(self.rule, None).on_route(answer(take(weight), status)));
+            let body = Some(&self.rule.body).filter(|body| !body.is_empty() && status == self.rule.status).map(inline);
+            let action = Some(Action::DirectResponse(DirectResponseAction { status, body, ..Default::default() }));
+            routes.push(Changes::of(self.rule, None).on_route(Route { action, ..answer(take(weight), status) }));
         }
         let after_fraction = !refused.is_empty() || served.len() > 1;
         for group in served.values() {
@@ -187,6 +189,7 @@ impl Forwarding<'_> {
                 cluster: self.clusters.by_name.get(&*request_mirror.destination)?.clone(),
                 runtime_fraction: per_million(request_mirror.per_million),
                 disable_shadow_host_suffix_append: true,
+                host_rewrite_literal: request_mirror.rewrite_host.clone(),
                 ..Default::default()
             })
         });
@@ -196,6 +199,7 @@ impl Forwarding<'_> {
                 count => Some(replace(format!("^(?:/+[^/]*){{1,{count}}}/?"), "/")),
             },
             timeout: milliseconds(timeout_millis(self.rule)),
+            idle_timeout: milliseconds(self.rule.idle_timeout_millis).filter(|_| self.rule.idle_timeout_millis > 0),
             upgrade_configs: upgrades(&self.rule.upgrades),
             retry_policy: retries(self.rule),
             request_mirror_policies: request_mirrors.collect(),
@@ -246,7 +250,7 @@ fn replace(pattern: String, text: &str) -> RegexMatchAndSubstitute {
 }
 
 /// What a route has unless its rule asks for more: a request that reached no backend is sent again, to another node.
-/// `filters/repeatable.lua` adds resets, for the requests that are safe to repeat.
+/// `filters/repeatable.lua` adds resets and listed statuses, for the requests that are safe to repeat.
 pub fn usual_retries() -> RetryPolicy {
     let backoff = milliseconds(BACKOFF_MILLISECONDS);
     let elsewhere = RetryHostPredicate {
@@ -274,7 +278,7 @@ fn timeout_millis(rule: &Rule) -> u32 {
 fn retries(rule: &Rule) -> Option<RetryPolicy> {
     let retry = rule.retry.as_ref()?;
     let mut policy = RetryPolicy {
-        retry_on: format!("{UNSENT},retriable-status-codes"),
+        retry_on: if retry.only_idempotent { UNSENT.into() } else { format!("{UNSENT},retriable-status-codes") },
         num_retries: number(retry.attempts),
         retriable_status_codes: retry.statuses.clone(),
         per_try_timeout: milliseconds(rule.attempt_timeout_millis).filter(|_| rule.attempt_timeout_millis > 0),

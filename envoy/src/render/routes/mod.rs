@@ -3,7 +3,7 @@
 //! A match of a rule is an `Entry`: its place in the order, and the Envoy routes that carry it out. Encoded messages
 //! merge when they are joined, so a table can add a condition to a route without decoding it.
 
-mod action;
+pub mod action;
 mod budget;
 mod closed;
 pub mod condition;
@@ -17,12 +17,12 @@ pub mod table;
 mod tree;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{Attachment, Digest, Match, Redirect, SourceRanges};
+use fairlead_proto::{Attachment, Digest, Match, Redirect, SourceRanges, WeightedDestination};
 use ipnet::IpNet;
 use prost::Message;
 
@@ -32,10 +32,10 @@ use self::budget::{Load, Meter};
 use self::condition::Condition;
 use self::order::{Barrier, Reach};
 use super::filters::{persistence, sign_in};
-use super::{NO_CLUSTER, filters};
+use super::{NO_CLUSTER, filters, policies};
 use crate::resolved::{Route, Rule};
 
-/// A request's Host and a colon, so that a prefix or an infix matches a hostname with or without a port. Envoy can
+/// A request's Host and `:+`, so that a prefix or an infix matches a hostname with or without a port. Envoy can
 /// strip the port only for backends too. The header does not leave Envoy.
 pub const HOST_HEADER: &str = "x-fairlead-host";
 
@@ -43,7 +43,8 @@ pub const HOST_HEADER: &str = "x-fairlead-host";
 pub const LISTENER_HEADER: &str = "x-fairlead-listener";
 
 /// The headers that Envoy writes for its own routing. They are taken neither from a client nor to a backend.
-pub const OWN_HEADERS: [&str; 10] = [
+pub const OWN_HEADERS: [&str; 11] = [
+    policies::AUTHORITIES_HEADER,
     LISTENER_HEADER,
     sent_path::HEADER,
     HOST_HEADER,
@@ -63,7 +64,9 @@ pub struct EncodedRoute {
     pub(super) age: (u64, String, String, Digest),
     pub(super) attachments: Vec<Attachment>,
     /// The clusters of the route's connections, with their weights. None if the route is for requests alone.
-    pub(super) stream: Option<Vec<(String, u32)>>,
+    pub(super) stream: Option<Stream>,
+    /// The same for each attachment that has a stream of its own, by its place in `attachments`.
+    pub(super) own_streams: BTreeMap<usize, Stream>,
     /// Who may use the route's stream. None: everyone who may connect.
     pub stream_source_ranges: Option<SourceRanges>,
     /// Every network that one of the route's rules admits.
@@ -83,6 +86,7 @@ pub struct EncodedRoute {
 struct Entry {
     /// The place of the entry's rule in the route.
     rule: usize,
+    rule_set: u32,
     rank: Rank,
     fallback: bool,
     /// The rule's own hostname, which takes the place of the attachments' hostnames.
@@ -97,6 +101,8 @@ struct Entry {
     only_asks_for_tls: bool,
     reach: Reach,
     services: Box<[u64]>,
+    /// Stands for what a client must prove, if anything.
+    proof: Option<u64>,
     /// The routes that keep other clients out, if the match is guarded.
     barrier: Option<Box<Barrier>>,
     /// What must precede the entry where it is an exception to a guard, if its path is a regular expression.
@@ -107,6 +113,9 @@ struct Entry {
 
 /// The kind of path, the length of a prefix, the lack of a method, and the numbers of headers and query parameters.
 type Rank = (u8, Reverse<usize>, bool, Reverse<usize>, Reverse<usize>);
+
+/// The clusters of some connections, with their weights.
+pub type Stream = Vec<(String, u32)>;
 
 /// Envoy routes, in order.
 type Encoded = Box<[Box<[u8]>]>;
@@ -133,6 +142,11 @@ struct Clusters<'a> {
 }
 
 impl<'a> Clusters<'a> {
+    /// The cluster of a destination, which does not exist if the destination is not served.
+    fn named(&self, name: &str) -> String {
+        self.by_name.get(name).map_or(NO_CLUSTER, String::as_str).to_owned()
+    }
+
     fn of(tenant: &str, route: &Route<'a>) -> Self {
         let by_name: HashMap<_, _> =
             route.destinations.iter().map(|(name, id)| (*name, super::destination::cluster_name(tenant, id))).collect();
@@ -153,21 +167,23 @@ impl EncodedRoute {
         self
     }
 
-    fn of(tenant: &str, route: &Route) -> Self {
+    fn of<'a>(tenant: &str, route: &Route<'a>) -> Self {
         let clusters = Clusters::of(tenant, route);
         let own = route.attachments.iter().flat_map(|at| [false, true].map(|tls| Place { port: at.port, tls }));
         let places: BTreeSet<_> = own.flat_map(|place| [place, place.of_other_scheme()]).collect();
         let everything = [Match::default()];
         let (mut entries, mut loads, mut meter) = (Vec::<Entry>::new(), Vec::new(), Meter::default());
         let mut rules: Vec<_> = route.rules.iter().enumerate().collect();
-        rules.sort_by_key(|(_, rule)| &rule.spec.hostname);
-        for alike in rules.chunk_by(|one, next| one.1.spec.hostname == next.1.spec.hostname) {
+        let scope = |(_, rule): &(usize, &Rule<'a>)| (rule.spec.rule_set, &rule.spec.hostname);
+        rules.sort_by_key(scope);
+        for alike in rules.chunk_by(|one, next| scope(one) == scope(next)) {
             let first = entries.len();
             for (index, rule) in alike {
                 let matches = if rule.spec.matches.is_empty() { &everything[..] } else { &rule.spec.matches };
                 let entry = |one| Entry::new(*index, rule, one, &clusters, &places, &mut meter);
                 entries.extend(matches.iter().filter_map(entry));
                 meter.origins(rule.filters.iter().flat_map(|filter| filter.expressions()));
+                meter.origins(policies::expressions(&rule.policies));
             }
             let load = meter.take();
             if let Some(entry) = entries.get_mut(first).filter(|_| load != Load::default()) {
@@ -177,8 +193,8 @@ impl EncodedRoute {
         }
         entries.sort_by_key(|entry| entry.rule);
         entries.shrink_to_fit();
-        let cluster = |name: &str| clusters.by_name.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
-        let stream = route.stream.iter().map(|weighted| (cluster(&weighted.destination), weighted.weight));
+        let stream = |all: &[WeightedDestination]| all.iter().map(|it| (clusters.named(&it.destination), it.weight)).collect();
+        let own_streams = route.attachments.iter().enumerate().filter(|(_, attachment)| !attachment.stream.is_empty());
         let ranges = route.rules.iter().flat_map(Rule::source_ranges).flat_map(SourceRanges::networks);
         let origin = route.origin.clone();
         let counter = envoy::Route { stat_prefix: crate::stats::route_prefix(&origin), ..Default::default() };
@@ -186,7 +202,8 @@ impl EncodedRoute {
             counter: counter.encode_to_vec().into(),
             age: (route.created, origin.namespace, origin.name, route.digest),
             attachments: route.attachments.to_vec(),
-            stream: (route.rules.is_empty() || !route.stream.is_empty()).then(|| stream.collect()),
+            stream: (route.rules.is_empty() || !route.stream.is_empty()).then(|| stream(route.stream)),
+            own_streams: own_streams.map(|(at, attachment)| (at, stream(&attachment.stream))).collect(),
             stream_source_ranges: route.stream_source_ranges.cloned(),
             guarded_hostnames: route
                 .rules
@@ -218,7 +235,8 @@ impl Entry {
         let at = |place| routes(rule, matched, &condition, clusters, place);
         let is_closed = ranges.is_some_and(|ranges| ranges.networks().next().is_none());
         let variants = if is_closed {
-            vec![(None, forbidden.clone())]
+            let status = if [404, 410].contains(&spec.status) { spec.status } else { 403 };
+            vec![(None, vec![action::answer(condition.to_match(), status)])]
         } else if spec.redirect.is_some() || spec.require_tls {
             places.iter().map(|place| (Some(*place), at(Some(*place)))).collect()
         } else {
@@ -233,10 +251,11 @@ impl Entry {
 
         let path = matched.path.as_ref();
         let reach = Reach::new(path, spec.guard_string_prefix);
-        let barrier = ranges.map(|ranges| {
+        let proof = policies::proof(&rule.policies).filter(|_| !is_closed);
+        let barrier = (ranges.is_some() || proof.is_some()).then(|| {
             let refusals = spellings::refusals(path, &condition, spec.guard_string_prefix);
             meter.routes(&refusals);
-            let (routes, outside) = (encode(&refusals, &[]), spellings::outside(ranges).into());
+            let (routes, outside) = (encode(&refusals, &[]), ranges.map(|it| spellings::outside(it).into()));
             Box::new(Barrier { depth: reach.barrier_depth(), routes, outside })
         });
         let lookalikes = path.filter(|path| path.mode() == Mode::Regex).map(|path| {
@@ -244,18 +263,26 @@ impl Entry {
             meter.exception(&path.value, &refusal);
             encode(&refusal, &[])
         });
-        let filters = if is_closed { Vec::new() } else { filters::encoded(&rule.filters) };
+        let joined = |place: Option<Place>| match place {
+            _ if is_closed => Vec::new(),
+            // No client is asked for a password or a token before it has TLS.
+            Some(place) if spec.require_tls && !place.tls => filters::encoded(&rule.filters),
+            _ => [filters::encoded(&rule.filters), policies::encoded(&rule.policies, &|name| clusters.named(name))].concat(),
+        };
+        let needs_address = ranges.is_some() || policies::exempt_by_address(&rule.policies);
         Some(Self {
             rule: index,
+            rule_set: spec.rule_set,
             rank: rank(matched),
             fallback: spec.fallback,
             hostname: Some(spec.hostname.clone()).filter(|hostname| !hostname.is_empty()),
-            variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &filters))).collect(),
-            forbidden: ranges.map(|_| encode(&forbidden, &[])),
+            variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &joined(*place)))).collect(),
+            forbidden: needs_address.then(|| encode(&forbidden, &[])),
             upgrades: spec.upgrades.as_slice().into(),
-            only_asks_for_tls: ranges.is_none() && spec.redirect.as_ref().is_some_and(redirect::only_asks_for_tls),
+            only_asks_for_tls: barrier.is_none() && spec.redirect.as_ref().is_some_and(redirect::only_asks_for_tls),
             reach,
             services: services([rule]),
+            proof,
             barrier,
             lookalikes,
             load: None,
@@ -289,7 +316,7 @@ fn rank(matched: &Match) -> Rank {
 
 /// The Envoy routes of one match. `place` is given if the rule may redirect.
 fn routes(
-    resolved @ Rule { spec: rule, filters, .. }: &Rule,
+    resolved @ Rule { spec: rule, filters, policies: own, .. }: &Rule,
     matched: &Match,
     condition: &Condition,
     clusters: &Clusters,
@@ -300,7 +327,8 @@ fn routes(
         return redirect::routes(&to_tls, rule, condition, place);
     }
     let forwarding = Forwarding { rule, clusters, sessions: resolved.sessions(), prefix: condition.prefix() };
-    let mut routes: Vec<_> = filters.iter().filter_map(|filter| filter.extra_route(rule, matched)).collect();
+    let mut routes = Vec::from_iter(own.iter().any(|it| it.authenticates()).then(|| policies::without_filters(condition)));
+    routes.extend(filters.iter().filter_map(|filter| filter.extra_route(rule, matched)));
     for case in &rule.cases {
         if let Some(narrowed) = condition.and(case) {
             routes.extend(forwarding.routes(&narrowed, &case.forward_to, case.status, case.strip_segments));

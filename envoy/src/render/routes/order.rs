@@ -3,12 +3,15 @@
 //! Each guard has a barrier: the routes that refuse other clients its paths, in any spelling. The barriers are in
 //! order of depth. A rule goes before a barrier only if it is more specific than that guard and lies within its paths.
 //! All other rules follow the last barrier. Between two barriers, rules keep their usual order.
+//!
+//! A guard that asks for a proof cannot tell at its barrier who would pass, so that barrier refuses every client. It
+//! is left out where any spelling of the guard's paths meets the same proof anyway.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
-use fairlead_proto::TextMatch;
+use fairlead_proto::{Match, TextMatch};
 use fairlead_proto::text_match::Mode;
 
 use super::condition::any_path;
@@ -90,8 +93,8 @@ impl Reach {
 pub struct Barrier {
     pub depth: usize,
     pub routes: Encoded,
-    /// What to join to a route so that it takes only the clients that the guard refuses.
-    pub outside: Box<[u8]>,
+    /// What to join to a route so that it takes only the clients outside the guard's ranges, if it has any.
+    pub outside: Option<Box<[u8]>>,
 }
 
 /// A guarded entry, and its place in the usual order. One from a wider hostname has none.
@@ -100,6 +103,32 @@ struct Guard<'a> {
     entry: &'a Entry,
     barrier: &'a Barrier,
     place: Option<usize>,
+    /// What to join to a route so that it takes only the clients that the barrier refuses.
+    refused: &'a [u8],
+}
+
+/// The proofs that the entries of one hostname ask for.
+struct Proofs<'a> {
+    /// The proof of the entry that takes every request which no other does.
+    of_rest: Option<u64>,
+    /// The entries that forward requests under another proof, or under none.
+    others: Vec<&'a Entry>,
+}
+
+impl<'a> Proofs<'a> {
+    fn of(entries: &[(&'a Entry, Step<'a>)]) -> Self {
+        let own = || entries.iter().map(|(entry, _)| *entry).filter(|entry| !entry.fallback);
+        let of_rest = own().find(|entry| entry.rank == super::rank(&Match::default())).and_then(|entry| entry.proof);
+        let is_other = |entry: &&Entry| of_rest.is_some() && entry.proof != of_rest && !entry.services.is_empty();
+        Self { of_rest, others: own().filter(is_other).collect() }
+    }
+
+    /// The clients that the barrier of `entry` refuses. None if it needs no barrier.
+    fn refused_by(&self, entry: &'a Entry) -> Option<&'a [u8]> {
+        let meets = |other: &&Entry| other.reach.overlaps(&entry.reach) || other.reach.contains(&entry.reach.stem);
+        let is_implied = entry.proof.is_none() || (entry.proof == self.of_rest && !self.others.iter().any(meets));
+        if is_implied { entry.barrier.as_ref()?.outside.as_deref() } else { Some(&[]) }
+    }
 }
 
 impl Guard<'_> {
@@ -135,14 +164,14 @@ impl<'a> Guards<'a> {
 /// the hostnames that cover it.
 pub fn arrange<'a>(entries: Vec<(&'a Entry, Step<'a>)>, wider: &[&Guards<'a>], sees_clients: bool) -> Vec<Step<'a>> {
     let (mut guards, too_many) = inherited(&entries, wider);
-    let own = entries.iter().enumerate();
-    guards.extend(
-        own.filter_map(|(at, (entry, _))| Some(Guard { entry, barrier: entry.barrier.as_deref()?, place: Some(at) })),
-    );
+    let proofs = Proofs::of(&entries);
+    guards.extend(entries.iter().enumerate().filter_map(|(at, (entry, _))| {
+        Some(Guard { entry, barrier: entry.barrier.as_deref()?, place: Some(at), refused: proofs.refused_by(entry)? })
+    }));
     if guards.is_empty() {
         return entries.into_iter().map(|(_, step)| step).collect();
     }
-    let outside = |guard: &Guard<'a>| if sees_clients { &guard.barrier.outside[..] } else { &[] };
+    let outside = |guard: &Guard<'a>| if sees_clients { guard.refused } else { &[] };
     let refusing = |routes, joined| Step { guards: true, routes, joined, ..Step::default() };
     let refused: BTreeSet<_> = guards.iter().map(outside).collect();
     let mut steps: Vec<_> = refused.into_iter().map(|clients| refusing(&spellings::AMBIGUOUS, clients)).collect();
@@ -190,12 +219,14 @@ fn inherited<'a>(entries: &[(&'a Entry, Step<'a>)], wider: &[&Guards<'a>]) -> (V
             let Some(barrier) = guarded.barrier.as_deref() else { continue };
             let (ours, theirs) = (&entry.reach, &guarded.reach);
             let is_wider = ours.depth < barrier.depth && (ours.overlaps(theirs) || ours.contains(&theirs.stem));
-            let is_as_strict = entry.barrier.as_ref().is_some_and(|own| own.outside == barrier.outside);
+            let is_as_strict = entry.proof == guarded.proof
+                && entry.barrier.as_ref().is_some_and(|own| own.outside == barrier.outside);
             if is_wider && !is_as_strict && !found.iter().any(|known| std::ptr::eq(known.entry, *guarded)) {
                 if found.len() == INHERITED_GUARDS {
                     return (found, true);
                 }
-                found.push(Guard { entry: guarded, barrier, place: None });
+                let refused = barrier.outside.as_deref().filter(|_| guarded.proof.is_none()).unwrap_or_default();
+                found.push(Guard { entry: guarded, barrier, place: None, refused });
             }
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! On a hostname with a guard, `filters/spellings.lua` writes each request's path in a plain spelling, and Envoy routes the
 //! request again. The routes from this module match that spelling, and answer 403 to the clients outside the guard's
-//! ranges. They send nothing on, so the backend gets the path as it came, and other clients are routed as before.
+//! ranges, or to every client if the guard asks for a proof. They send nothing on, so the backend gets the path as it came, and other clients are routed as before.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -43,15 +43,20 @@ pub static AMBIGUOUS: LazyLock<Encoded> = LazyLock::new(|| {
     encode(&[action::answer(RouteMatch { headers, ..any_path() }, 403)], &[])
 });
 
+/// What the addresses of `network` start with, as `filters/address.lua` writes them.
+pub fn network_bits(network: IpNet) -> String {
+    let mut bits = match network.addr() {
+        IpAddr::V4(address) => format!("4{:032b}", address.to_bits()),
+        IpAddr::V6(address) => format!("6{:0128b}", address.to_bits()),
+    };
+    bits.truncate(1 + usize::from(network.prefix_len()));
+    bits
+}
+
 /// What to join to a route so that it takes only the clients outside `ranges`.
 pub fn outside(ranges: &SourceRanges) -> Vec<u8> {
-    let not_in = |network: IpNet| {
-        let mut bits = match network.addr() {
-            IpAddr::V4(address) => format!("4{:032b}", address.to_bits()),
-            IpAddr::V6(address) => format!("6{:0128b}", address.to_bits()),
-        };
-        bits.truncate(1 + usize::from(network.prefix_len()));
-        HeaderMatcher { invert_match: true, ..header(CLIENT_HEADER, text(MatchPattern::Prefix(bits))) }
+    let not_in = |network| {
+        HeaderMatcher { invert_match: true, ..header(CLIENT_HEADER, text(MatchPattern::Prefix(network_bits(network)))) }
     };
     let headers: Vec<_> = IpNet::aggregate(&ranges.networks().collect()).into_iter().map(not_in).collect();
     let matched = (!headers.is_empty()).then(|| RouteMatch { headers, ..Default::default() });

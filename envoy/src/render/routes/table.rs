@@ -33,8 +33,13 @@ const ROUTES_TAG: u32 = 3;
 /// A virtual host costs Envoy more to load than a few routes do, so small hostnames share one in any case.
 const LEAST_HOST_BYTES: usize = 2_048;
 
-/// A route, and its hostnames on one server.
-pub type Attached<'a> = (&'a EncodedRoute, Vec<Served<'a>>);
+/// A route on one server.
+pub struct Attached<'a> {
+    pub route: &'a EncodedRoute,
+    pub hostnames: Vec<Served<'a>>,
+    /// The number of the route's rules that apply.
+    pub rule_set: u32,
+}
 
 /// One of a route's hostnames on a server.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,8 +132,8 @@ impl<'a> Table<'a> {
         let domains = || allowed.into_iter().flatten().map(|domain| Hostname::new(domain));
         // With no route, the server still keeps its hostnames from the others. An allowed domain may only inherit.
         let mut all: Vec<_> = domains().chain([server]).map(|hostname| (hostname, None)).collect();
-        for (route, hostnames) in routes {
-            for entry in &route.entries {
+        for Attached { route, hostnames, rule_set } in routes {
+            for entry in route.entries.iter().filter(|entry| entry.rule_set == *rule_set) {
                 let own = entry.hostname.as_deref().map(|own| Served::within(server, Hostname::new(own)));
                 let hostnames = own.as_ref().map_or(&hostnames[..], Option::as_slice);
                 all.extend(hostnames.iter().map(|served| (served.hostname, Some((served.precedence, entry, *route)))));
@@ -147,7 +152,7 @@ impl<'a> Table<'a> {
         keyed.sort_by(|one, other| one.0.cmp(&other.0));
         let all = Vec::from_iter(keyed.into_iter().map(|(_, item)| item));
 
-        let mut ages: Vec<_> = routes.iter().map(|(route, _)| &route.age).collect();
+        let mut ages: Vec<_> = routes.iter().map(|attached| &attached.route.age).collect();
         let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
         let (sees_clients, is_proxied) =
             (self.context.client_address.is_seen(), self.context.trusted_proxies().is_some());

@@ -10,7 +10,7 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
     HttpConnectionManager, Rds, RequestIdExtension,
 };
 use envoy_types::pb::envoy::extensions::request_id::uuid::v3::UuidRequestIdConfig;
-use fairlead_proto::{Server, TrustedProxies, server};
+use fairlead_proto::{Server, TrustedProxies};
 
 use super::provenance;
 use crate::render::filters::UPGRADES;
@@ -25,7 +25,6 @@ const HEADERS_SECONDS: u32 = 60;
 /// connections of those trusted proxies.
 pub fn filter(context: &ListenerContext, server: &Server, table: &str, proxies: Option<&TrustedProxies>) -> Filter {
     let idle = context.listener.idle_timeout_seconds;
-    let scheme = if server.mode() == server::Mode::Http { "http" } else { "https" };
     let mut manager = HttpConnectionManager {
         stat_prefix: context.stat_prefix.clone(),
         route_specifier: Some(RouteSpecifier::Rds(Rds { config_source: from_hub(), route_config_name: table.into() })),
@@ -54,8 +53,8 @@ pub fn filter(context: &ListenerContext, server: &Server, table: &str, proxies: 
         http2_protocol_options: Some(socket::http2()),
         access_log: access_log::request_logs(context),
         ..match proxies {
-            Some(proxies) => provenance::from_proxies(context, scheme, proxies),
-            None => provenance::from_clients(context, scheme),
+            Some(proxies) => provenance::from_proxies(context, server, proxies),
+            None => provenance::from_clients(context, server),
         }
     };
     // Only Ingresses have shared routes. Their API asks for this header, while an HTTPRoute must be able to remove it.

@@ -15,14 +15,14 @@ use envoy_types::pb::google::protobuf::value;
 use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use fairlead_bootstrap::RUNTIME;
 use fairlead_proto::hostnames::Hostname;
-use fairlead_proto::{Server, server};
+use fairlead_proto::{Attachment, Server, server};
 use ipnet::IpNet;
 
 use super::ranges::Guards;
 use super::routes::table::{Attached, Served, Table};
-use super::routes::{EncodedRoute, Place};
+use super::routes::{EncodedRoute, Place, Stream};
 use super::wire::one_field;
-use super::{ListenerContext, matcher, ranges, tcp};
+use super::{ListenerContext, matcher, policies, ranges, tcp};
 use crate::demand::Traffic;
 use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name, Need};
@@ -37,8 +37,20 @@ struct PortServers<'a> {
     servers: BTreeMap<Hostname<'a>, &'a Server>,
     /// The routes of each server, by its hostname. Shared routes are under any hostname.
     routes: HashMap<Hostname<'a>, Vec<Attached<'a>>>,
+    /// The hostnames of the attachments that have a stream of their own.
+    own_streams: Vec<Streamed<'a>>,
     /// Each hostname at which a route has a rule with source ranges.
     guarded: Vec<(Hostname<'a>, &'a EncodedRoute)>,
+}
+
+/// One hostname whose connections a route takes.
+#[derive(Clone, Copy)]
+struct Streamed<'a> {
+    /// The server that the route is attached to.
+    server: Hostname<'a>,
+    served: Served<'a>,
+    route: &'a EncodedRoute,
+    stream: &'a Stream,
 }
 
 /// The resources of a listener, if it has servers. Those of `routes` that are not attached to it are left
@@ -53,6 +65,7 @@ pub fn render_servers<'a>(
     let port_servers = PortServers::new(&context, routes);
     let mut resources =
         if first.mode() == server::Mode::Http { port_servers.plain(first) } else { secure::render(&port_servers) };
+    resources.extend(resources.iter().any(|it| it.kind() == Kind::Routes).then(policies::script_resource));
     resources.extend(connection_limit(&context));
     resources
 }
@@ -60,27 +73,31 @@ pub fn render_servers<'a>(
 impl<'a> PortServers<'a> {
     fn new<'r: 'a>(context: &'a ListenerContext<'a>, encoded: impl IntoIterator<Item = &'r EncodedRoute>) -> Self {
         let mut routes = HashMap::<_, Vec<Attached<'a>>>::new();
+        let mut own_streams = Vec::new();
         for route in encoded {
-            let attachments = route.attachments.iter();
-            for attachment in
-                attachments.filter(|to| to.load_balancer == context.balancer.name && to.port == context.listener.port)
-            {
-                let server = Hostname::new(&attachment.server);
-                let attached = routes.entry(server).or_default();
-                // A route may be attached to one server twice.
-                let earlier = attached.pop_if(|(last, _)| std::ptr::eq(*last, route));
-                let mut hostnames = earlier.map(|(_, hostnames)| hostnames).unwrap_or_default();
+            let is_here = |to: &Attachment| to.load_balancer == context.balancer.name && to.port == context.listener.port;
+            for (at, attachment) in route.attachments.iter().enumerate().filter(|(_, to)| is_here(to)) {
+                let (server, rule_set) = (Hostname::new(&attachment.server), attachment.rule_set);
                 let own = attachment.hostnames.iter().map(|name| Hostname::new(name));
                 let own = own.chain(attachment.hostnames.is_empty().then_some(Hostname::ANY));
-                hostnames.extend(own.filter_map(|own| Served::within(server, own)));
+                let served = own.filter_map(|own| Served::within(server, own));
+                if let Some(stream) = route.own_streams.get(&at) {
+                    own_streams.extend(served.map(|served| Streamed { server, served, route, stream }));
+                    continue;
+                }
+                let attached = routes.entry(server).or_default();
+                // A route may be attached to one server twice.
+                let earlier = attached.pop_if(|last| std::ptr::eq(last.route, route) && last.rule_set == rule_set);
+                let mut hostnames = earlier.map(|earlier| earlier.hostnames).unwrap_or_default();
+                hostnames.extend(served);
                 hostnames.sort_unstable();
                 hostnames.dedup_by_key(|served| served.hostname);
-                attached.push((route, hostnames));
+                attached.push(Attached { route, hostnames, rule_set });
             }
         }
         let servers = context.listener.servers.iter().map(|server| (Hostname::new(&server.hostname), server)).collect();
         let mut guarded: Vec<(Hostname<'a>, &'a EncodedRoute)> = Vec::new();
-        for (route, attached) in routes.values().flatten() {
+        for Attached { route, hostnames: attached, .. } in routes.values().flatten() {
             let route: &'a EncodedRoute = route;
             for own in &route.guarded_hostnames {
                 if own.is_empty() {
@@ -90,7 +107,7 @@ impl<'a> PortServers<'a> {
                 }
             }
         }
-        Self { context, servers, routes, guarded }
+        Self { context, servers, routes, own_streams, guarded }
     }
 
     /// The server that fits `hostname` best.
@@ -123,7 +140,11 @@ impl<'a> PortServers<'a> {
         self.context.balancer.trusted_proxies.is_some_and(|proxies| proxies.exclusive)
     }
 
-    fn resource(&self, listener: &Listener, needs: Vec<Need>) -> Resource {
+    fn resource(&self, listener: &Listener, mut needs: Vec<Need>) -> Resource {
+        // A server that lacks its certificate has no chain.
+        if needs.iter().any(|(kind, _)| *kind == Kind::Routes) {
+            needs.push((Kind::Filter, policies::SCRIPT.into()));
+        }
         Resource::needing(Kind::Listener, &self.context.name, listener, needs)
             .demanding(self.context.demand(Traffic::Servers))
     }

@@ -15,12 +15,12 @@ use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{X
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
 use envoy_types::pb::google::protobuf::Any;
-use fairlead_proto::TrustedProxies;
+use fairlead_proto::{Server, TrustedProxies, server};
 
 use crate::render::filters::sign_in;
 use crate::render::routes::{HOST_HEADER, LISTENER_HEADER, OWN_HEADERS, SIZE_HEADER, headers};
 use crate::render::wire::{any, cidr, flag, quoted, regex, text};
-use crate::render::{ListenerContext, filters};
+use crate::render::{ListenerContext, filters, policies};
 
 /// Headers that backends or Envoy believe, and that no proxy is trusted with: a CDN passes on what its client wrote in
 /// them. Many servers read `_` as `-`.
@@ -32,7 +32,7 @@ const PEER: &str = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%";
 const HOST: &str = "%REQ(:authority)%";
 
 /// The settings for clients that connect themselves. Envoy adds X-Forwarded-For and -Proto.
-pub fn from_clients(context: &ListenerContext, scheme: &str) -> HttpConnectionManager {
+pub fn from_clients(context: &ListenerContext, server: &Server) -> HttpConnectionManager {
     let mut claims = vec![NEVER_BELIEVED.to_owned(), BELIEVED_FROM_PROXIES.to_owned()];
     let named = context.balancer.trusted_proxies.map(|proxies| &proxies.header).filter(|name| !name.is_empty());
     claims.extend(named.map(|name| quoted(&name.replace('_', "-")).replace('-', "[-_]")));
@@ -44,10 +44,10 @@ pub fn from_clients(context: &ListenerContext, scheme: &str) -> HttpConnectionMa
     HttpConnectionManager {
         http_filters: filters::DIRECT.clone(),
         use_remote_address: flag(true),
-        early_header_mutation_extensions: vec![replace(&claims.join("|"), facts)],
+        early_header_mutation_extensions: vec![replace(server, &claims.join("|"), facts)],
         // An HTTP/2 client names the scheme itself.
         scheme_header_transformation: Some(SchemeHeaderTransformation {
-            transformation: Some(Transformation::SchemeToOverwrite(scheme.into())),
+            transformation: Some(Transformation::SchemeToOverwrite(scheme(server).into())),
             ..Default::default()
         }),
         ..Default::default()
@@ -58,7 +58,7 @@ pub fn from_clients(context: &ListenerContext, scheme: &str) -> HttpConnectionMa
 ///
 /// A request whose client cannot be read gets 400. Envoy would take the proxy for the client, and the proxy's address
 /// may well be within some source range.
-pub fn from_proxies(context: &ListenerContext, scheme: &str, proxies: &TrustedProxies) -> HttpConnectionManager {
+pub fn from_proxies(context: &ListenerContext, server: &Server, proxies: &TrustedProxies) -> HttpConnectionManager {
     let unless_sent = |name, value: &str| HeaderValueOption {
         append_action: HeaderAppendAction::AddIfAbsent.into(),
         ..headers::add(name, value.into())
@@ -67,7 +67,7 @@ pub fn from_proxies(context: &ListenerContext, scheme: &str, proxies: &TrustedPr
         // A request without it is the proxy's own, such as a health check.
         unless_sent("x-forwarded-for", PEER),
         unless_sent("x-forwarded-host", HOST),
-        headers::add(LISTENER_HEADER, format!("{scheme} {}", context.listener.port)),
+        headers::add(LISTENER_HEADER, format!("{} {}", scheme(server), context.listener.port)),
     ];
     let by_header = |name: &str| {
         let reject_with_status = Some(HttpStatus { code: StatusCode::BadRequest.into() });
@@ -89,24 +89,30 @@ pub fn from_proxies(context: &ListenerContext, scheme: &str, proxies: &TrustedPr
             context.balancer.source_ranges.into_iter().chain(&context.listener.source_ranges),
         ),
         original_ip_detection_extensions,
-        early_header_mutation_extensions: vec![replace(NEVER_BELIEVED, facts)],
+        early_header_mutation_extensions: vec![replace(server, NEVER_BELIEVED, facts)],
         ..Default::default()
     }
 }
 
 /// Removes the headers that match `claims` and Envoy's own, and then writes `facts` and those that routing needs.
-fn replace(claims: &str, facts: [HeaderValueOption; 3]) -> TypedExtensionConfig {
+fn replace(server: &Server, claims: &str, facts: [HeaderValueOption; 3]) -> TypedExtensionConfig {
     let claims = text(MatchPattern::SafeRegex(regex(format!("{claims}|{}", OWN_HEADERS.join("|")))));
     // None of these is left, and setting one would search the headers again.
     let for_routing = [
         headers::add(SIZE_HEADER, "%REQUEST_HEADERS_BYTES%".into()),
         headers::add(sign_in::CONNECTION_HEADER, "%CONNECTION_ID%".into()),
-        headers::add(HOST_HEADER, format!("{HOST}:")),
+        headers::add(HOST_HEADER, format!("{HOST}:+")),
     ];
     let removal = Action::RemoveOnMatch(RemoveOnMatch { key_matcher: Some(claims) });
-    let actions = [removal].into_iter().chain(for_routing.into_iter().chain(facts).map(Action::Append));
+    let validation = server.client_validation.as_ref();
+    let authorities = validation.map(|it| headers::add(policies::AUTHORITIES_HEADER, policies::authorities(it)));
+    let actions = [removal].into_iter().chain(for_routing.into_iter().chain(facts).chain(authorities).map(Action::Append));
     let mutations = actions.map(|action| HeaderMutation { action: Some(action) }).collect();
     extension("provenance", any(&early::HeaderMutation { mutations }))
+}
+
+fn scheme(server: &Server) -> &'static str {
+    if server.mode() == server::Mode::Http { "http" } else { "https" }
 }
 
 fn extension(name: &str, config: Any) -> TypedExtensionConfig {

@@ -10,12 +10,12 @@ use fairlead_proto::Server;
 use fairlead_proto::hostnames::{Hostname, confine};
 use fairlead_proto::server::Mode;
 
-use super::{PROXIED, PortServers, manager};
+use super::{PROXIED, PortServers, Streamed, manager};
 use crate::Resource;
 use crate::render::ranges::Guards;
-use crate::render::routes::table::Served;
+use crate::render::routes::table::Attached;
 use crate::render::wire::seconds;
-use crate::render::{EncodedRoute, matcher, ranges, tcp, tls};
+use crate::render::{matcher, ranges, tcp, tls};
 use crate::resource::{Kind, Name, Need};
 
 /// A chain with no filter, which closes its connections. It also gives every listener the one chain that it must have.
@@ -74,7 +74,7 @@ pub(super) fn render(port_servers: &PortServers) -> Vec<Resource> {
             (own.filter(|_| !port_servers.takes_only_proxies()), for_proxies)
         } else {
             let mut fits = name.fits().take_while(|fit| name.is_allowed(allowed) && owner.covers(*fit));
-            let own = fits.find_map(|fit| chains.stream(fit, server, streams.get(&fit)?.1).into()).flatten();
+            let own = fits.find_map(|fit| chains.stream(fit, server, streams.get(&fit)?).into()).flatten();
             // A stream has no headers, so there a proxy is a client like any other.
             let as_client = |own: &OnMatch| matcher::or_else(matcher::source_ranges(context, own.clone()), refuse());
             let for_proxies = context.trusted_proxies().and(own.as_ref()).map(as_client);
@@ -97,17 +97,21 @@ pub(super) fn render(port_servers: &PortServers) -> Vec<Resource> {
 
 /// The route with a stream for each hostname, among the routes of the server that owns it. Of several, that with the
 /// narrowest hostname of its own wins, and then the oldest.
-fn streams<'a>(port_servers: &'a PortServers<'a>) -> BTreeMap<Hostname<'a>, (Served<'a>, &'a EncodedRoute)> {
+fn streams<'a>(port_servers: &'a PortServers<'a>) -> BTreeMap<Hostname<'a>, Streamed<'a>> {
     let mut streams = BTreeMap::new();
+    let is_shared = port_servers.context.listener.shared_routes;
     for (&server, _) in port_servers.servers.iter().filter(|(_, server)| server.mode() != Mode::Https) {
-        for (route, hostnames) in port_servers.routes_of(server).iter().filter(|(route, _)| route.stream.is_some()) {
-            for served in hostnames {
-                let owns = |name: &Hostname| port_servers.owner(*name).is_some_and(|(owner, _)| owner == server);
-                let Some(hostname) = served.hostname.intersect(server).filter(owns) else { continue };
-                let best = streams.entry(hostname).or_insert((*served, *route));
-                if (served.precedence, &route.age) < (best.0.precedence, &best.1.age) {
-                    *best = (*served, route);
-                }
+        let of_routes = port_servers.routes_of(server).iter().flat_map(|&Attached { route, ref hostnames, .. }| {
+            let each = move |stream| hostnames.iter().map(move |&served| Streamed { server, served, route, stream });
+            route.stream.iter().flat_map(each)
+        });
+        let own = port_servers.own_streams.iter().filter(|one| is_shared || one.server == server);
+        for one in of_routes.chain(own.copied()) {
+            let owns = |name: &Hostname| port_servers.owner(*name).is_some_and(|(owner, _)| owner == server);
+            let Some(hostname) = one.served.hostname.intersect(server).filter(owns) else { continue };
+            let best = streams.entry(hostname).or_insert(one);
+            if (one.served.precedence, &one.route.age) < (best.served.precedence, &best.route.age) {
+                *best = one;
             }
         }
     }
@@ -153,13 +157,12 @@ impl<'a> Chains<'a> {
         Some(matcher::chain(&name))
     }
 
-    fn stream(&mut self, hostname: Hostname, server: &Server, route: &EncodedRoute) -> Option<OnMatch> {
+    fn stream(&mut self, hostname: Hostname, server: &Server, taken: &Streamed) -> Option<OnMatch> {
         let (context, name) = (self.port_servers.context, format!("stream/{hostname}"));
         let filter = Name::from(format!("{}/{name}", context.name));
-        let guards = Guards { required: route.stream_source_ranges.as_ref(), ..Guards::default() };
+        let guards = Guards { required: taken.route.stream_source_ranges.as_ref(), ..Guards::default() };
         if !self.choices.contains_key(&name) && self.add(&name, server, tcp::fetched::<TcpProxy>(&filter), guards) {
-            let clusters = route.stream.as_deref().unwrap_or_default();
-            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::weighted(context, clusters)));
+            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::weighted(context, taken.stream)));
             self.resources.insert(filter, proxy);
         }
         self.choices.get(&name)?.clone()

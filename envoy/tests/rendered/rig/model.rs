@@ -164,11 +164,12 @@ impl Model {
             let is_persistent = rules.flat_map(|rule| rule.persistent_destinations()).any(|name| name == spec.name);
             let senders =
                 || self.routes.iter().filter(|route| route.destinations.iter().any(|it| it.name == spec.name));
-            let passes_connections = |route: &Route| route.stream.iter().any(|to| to.destination == spec.name);
+            let passes_connections = |route: &Route| route.streams().any(|to| to.destination == spec.name);
             let destination = resolved::Destination {
                 is_persistent,
                 passes_connections: senders().any(passes_connections),
                 takes_requests: !senders().all(passes_connections),
+                key_sets: self.secrets.iter().map(|(name, secret)| (&**name, &*secret.key_set)).collect(),
                 needs_rsa_key_exchange: self.needs_rsa_key_exchange,
                 ..destination
             };

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use fairlead_envoy::BUILT_IN_BACKENDS;
 use fairlead_proto::Destination;
 
 use super::is_accepted;
@@ -110,7 +111,8 @@ pub fn admit(claims: &[Claim], room: u64) -> Admission<'_> {
 }
 
 pub fn sized(destination: &Destination) -> (String, u32) {
-    (destination_id(destination), u32::try_from(destination.backends.len().max(1)).unwrap_or(u32::MAX))
+    let backends = u32::try_from(destination.backends.len().max(1)).unwrap_or(u32::MAX);
+    (destination_id(destination), if destination.is_built_in() { BUILT_IN_BACKENDS } else { backends })
 }
 
 /// The name of the destination that has this id.

@@ -181,7 +181,7 @@ impl ServeStage<'_> {
             for destination in open.iter().flat_map(|open| &open.destinations) {
                 let id = key.sibling(crate::resolve::destination_id(destination));
                 let is_persistent = persistent.contains(&*destination.name);
-                let passes_connections = spec.stream.iter().any(|to| to.destination == destination.name);
+                let passes_connections = spec.streams().any(|to| to.destination == destination.name);
                 let cluster = version.1.clone();
                 let wanted = Variant { spec: destination.clone(), cluster, is_persistent, passes_connections };
                 let known = &mut routing.destinations.entry(id.clone()).or_default().variants;
@@ -229,7 +229,8 @@ impl ServeStage<'_> {
             Some(kind) => routing.secrets.insert(key.clone(), kind),
             None => routing.secrets.remove(key),
         };
-        if before != kind {
+        // Envoy gets a key set as a part of each verifier that names it.
+        if before != kind || kind == Some(SecretKind::KeySet) {
             self.serving.pending.extend(routing.needs.sources(key).cloned());
         }
     }
@@ -307,11 +308,16 @@ impl ServeStage<'_> {
             let view = self.view(policy, Audience::Public);
             let backends = view.resolver(cluster.unwrap_or_default()).destination(spec);
             let needs_rsa_key_exchange = self.serving.routing.needs_rsa_key_exchange(self.crds, key, spec);
+            let key_sets = key_sets_of(spec).filter_map(|name| {
+                let secret = &self.crds.tls.get(&key.sibling(name.as_str()))?.spec;
+                (secret.kind() == SecretKind::KeySet).then_some((name.as_str(), secret.key_set.as_str()))
+            });
             let destination = resolved::Destination {
                 is_persistent: variants.iter().any(|variant| variant.is_persistent),
                 passes_connections: variants.iter().any(|variant| variant.passes_connections),
                 takes_requests: variants.iter().any(|variant| !variant.passes_connections),
                 needs_rsa_key_exchange,
+                key_sets: key_sets.collect(),
                 ..Resolved::destination(spec, &backends)
             };
             resources = self.with_tenant(policy, |tenant| fairlead_envoy::render_destination(&tenant, &destination));
@@ -321,7 +327,7 @@ impl ServeStage<'_> {
         }
         let tls =
             specs().take(1).flat_map(|spec| &spec.tls).flat_map(|tls| [&tls.authorities, &tls.client_certificate]);
-        let named = tls.filter(|name| !name.is_empty()).map(|name| key.sibling(name.as_str())).collect();
+        let named = tls.chain(specs().take(1).flat_map(key_sets_of)).filter(|name| !name.is_empty()).map(|name| key.sibling(name.as_str())).collect();
 
         self.publish(&key.namespace, &Group::Destination(key.clone()), resources);
         self.note_imports(Work::Destination(key.clone()), imports);
@@ -371,4 +377,9 @@ pub fn is_accepted(record: &RouteRecord) -> bool {
 pub fn secrets_of(listener: &Listener) -> impl Iterator<Item = &String> {
     let servers = listener.servers.iter();
     servers.flat_map(|server| server.certificates.iter().chain(server.client_validation.iter().map(|v| &v.authorities)))
+}
+
+/// The names of the Secrets that a destination's token verifier needs.
+fn key_sets_of(destination: &Destination) -> impl Iterator<Item = &String> {
+    destination.token_verifier.iter().flat_map(|verifier| &verifier.issuers).map(|issuer| &issuer.key_set)
 }

@@ -164,7 +164,9 @@ impl<'a> PathFinder<'a> {
                     .for_each(|listener| self.try_listener(balancer, listener.key()));
             }
         }
-        record.spec.destinations.iter().for_each(|destination| self.destination(key, &record.provenance, destination));
+        for destination in record.spec.destinations.iter().filter(|destination| !destination.is_built_in()) {
+            self.destination(key, &record.provenance, destination);
+        }
         Some(())
     }
 
