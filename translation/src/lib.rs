@@ -7,7 +7,7 @@
 //! ```
 //!
 //! `features` lists the jobs. Most are in `sources`, which build on `backend`, `annotations` and `checks`. No job
-//! waits or uses the network: the agent feeds the cache from its watches, and the plugin from files.
+//! waits or uses the network: the agent feeds the cache from its watches, and the plugin through `offline`.
 
 mod annotations;
 mod backend;
@@ -18,6 +18,7 @@ pub mod engine;
 pub mod features;
 pub mod nodes;
 pub mod notice;
+pub mod offline;
 pub mod options;
 mod purge;
 pub mod sources;

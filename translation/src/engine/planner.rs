@@ -186,6 +186,14 @@ impl Planner {
         readers.map(|work| WorkItem::clone(work)).collect()
     }
 
+    /// The type and key of each object that a job's last run has read by name, whether or not it exists.
+    pub(crate) fn objects_read(&self) -> impl Iterator<Item = (TypeId, &Key)> {
+        self.readers.keys().filter_map(|dependency| match dependency {
+            Dependency::Object(id, key) => Some((*id, key)),
+            _ => None,
+        })
+    }
+
     /// How much jobs have read so far: one for each question, and one for each entry of a list that they got.
     pub fn reads(&self) -> usize {
         self.shared.reads.get()

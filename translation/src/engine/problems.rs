@@ -59,6 +59,11 @@ impl ProblemStore {
         self.0.len()
     }
 
+    /// Every problem, in no order.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &KnownProblem> {
+        self.0.values().flatten()
+    }
+
     /// How many objects fail, by kind and reason.
     pub fn failing(&self) -> Tally<(String, Reason)> {
         let failing = self.0.values().flatten().filter(|it| it.notice.fails);

@@ -2,58 +2,41 @@
 //! looks at what would be, and puts in whatever it wants the cluster or the hub to answer.
 #![allow(dead_code, reason = "each test uses a part")]
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
 use fairlead_proto::backend::Target;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Backend, Condition, ExportRef, Kind, NodePort, Problem, Scope, Status, hub_message};
-use fairlead_runtime::{Action, Event, Failures, Key, ObjectRef, Revision, Write};
-use fairlead_translation::cache::{ClusterCache, Content, ContentKind, Part, Update};
+use fairlead_proto::{Backend, Condition, ExportRef, Kind, NodePort, Problem, Status, hub_message};
+use fairlead_runtime::{Action, Key, ObjectRef, Write};
 use fairlead_translation::catalog::{Desired, Id};
-use fairlead_translation::engine::{Environment, Planner, Registry, WorkItem};
-use fairlead_translation::features;
+use fairlead_translation::engine::WorkItem;
+use fairlead_translation::offline::{Driver, Finding};
 use fairlead_translation::options::Options;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
+/// A [`Driver`] that panics at an error, and keeps its Events as text.
 pub struct Rig {
-    options: Options,
-    registry: Registry,
-    cache: ClusterCache,
-    planner: Planner,
-    queue: Due,
-    alarms: BTreeMap<WorkItem, Instant>,
-    instant: Instant,
-    version: u32,
-    dry_run: bool,
-    /// The time of day, which stands still unless a test sets it.
-    pub now: Timestamp,
-    /// The objects that were put in, by kind and key.
-    pub objects: BTreeMap<(String, Key), Value>,
-    /// The writes that are to count as failed.
-    pub failures: Failures,
-    /// The writes of each work item's last run.
-    writes: BTreeMap<WorkItem, Vec<Write>>,
+    driver: Driver,
     /// Every Event so far, as `KIND NAMESPACE/NAME: TYPE REASON: MESSAGE`.
     pub events: BTreeSet<String>,
 }
 
-/// The work items that are due, each once, in order.
-#[derive(Default)]
-struct Due(VecDeque<WorkItem>, HashSet<WorkItem>);
+impl Deref for Rig {
+    type Target = Driver;
 
-impl Due {
-    fn extend(&mut self, work_items: impl IntoIterator<Item = WorkItem>) {
-        self.0.extend(work_items.into_iter().filter(|work| self.1.insert(work.clone())));
+    fn deref(&self) -> &Driver {
+        &self.driver
     }
+}
 
-    fn pop(&mut self) -> Option<WorkItem> {
-        self.0.pop_front().inspect(|work| assert!(self.1.remove(work)))
+impl DerefMut for Rig {
+    fn deref_mut(&mut self) -> &mut Driver {
+        &mut self.driver
     }
 }
 
@@ -70,31 +53,7 @@ impl Rig {
     /// An empty cluster with every CRD installed, and an agent with these flags.
     pub fn without_record(flags: &[&str]) -> Self {
         let options = Options::parse_from(["fairlead-agent", "--hub=hub.test"].iter().chain(flags));
-        let registry = features::registry(&options);
-        let mut cache = ClusterCache::new(&registry.kinds);
-        for kind in &registry.kinds {
-            cache.apply(Update::Served(kind.id, Some(kind.source.in_version(kind.source.versions[0]))));
-        }
-        let (planner, work_items) = Planner::new(&registry, &cache);
-        let (alarms, objects, failures, writes, events) = Default::default();
-        let (mut queue, instant) = (Due::default(), Instant::now());
-        queue.extend(work_items);
-        Self {
-            options,
-            registry,
-            cache,
-            planner,
-            queue,
-            alarms,
-            instant,
-            version: 0,
-            dry_run: false,
-            now: Timestamp::UNIX_EPOCH,
-            objects,
-            failures,
-            writes,
-            events,
-        }
+        Self { driver: Driver::new(options), events: BTreeSet::new() }
     }
 
     /// Puts in each document of `yaml`, and plans.
@@ -104,95 +63,32 @@ impl Rig {
     }
 
     /// Creates or replaces an object. Its UID is `uid-` and the start of its name, unless it has one.
-    pub fn put(&mut self, mut object: Value) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (kind, meta) = (text(&object["kind"]), &mut object["metadata"]);
-        let key = Key::new(text(&meta["namespace"]), text(&meta["name"]));
-        let uid = format!("uid-{}", key.name.chars().filter(|c| *c != '.').take(20).collect::<String>());
-        self.version += 1;
-        meta["uid"] = json!(meta["uid"].as_str().unwrap_or(&uid));
-        meta["resourceVersion"] = json!(self.version.to_string());
-        self.objects.insert((kind.clone(), key.clone()), object);
-        self.show(&kind, key);
+    pub fn put(&mut self, object: Value) {
+        self.driver.put(object).unwrap();
     }
 
     /// Deletes the object `namespace/name`.
     pub fn remove(&mut self, kind: &str, key: &str) {
-        self.objects.remove(&(kind.to_owned(), Key::parse(key))).unwrap();
-        self.show(kind, Key::parse(key));
+        self.driver.remove(kind, &Key::parse(key)).unwrap();
     }
 
-    fn show(&mut self, kind: &str, key: Key) {
-        fn event<T>(key: &Key, object: Option<&Value>, read: impl Fn(&str) -> serde_json::Result<T>) -> Event<T> {
-            let Some(object) = object else { return Event::Gone(key.clone()) };
-            let revision = Revision::of(&serde_json::from_value(object["metadata"].clone()).unwrap());
-            match read(&object.to_string()) {
-                Ok(value) => Event::Put(key.clone(), revision, value),
-                Err(cause) => Event::Unreadable(key.clone(), revision, cause.to_string()),
-            }
-        }
-        let object = self.objects.get(&(kind.to_owned(), key.clone()));
-        let mut updates = Vec::new();
-        for watched in self.registry.kinds.iter().filter(|watched| watched.source.kind == kind) {
-            let only = match watched.source.part {
-                Part::Own(name) => Some(name),
-                Part::TransportRecord => Some(&*self.options.tunnel.transport_config_map),
-                _ => None,
-            };
-            if only.is_none_or(|name| key == Key::new(&*self.options.pod.namespace, name)) {
-                updates.push(Update::Objects(watched.id, event(&key, object, watched.read)));
-            }
-        }
-        updates.into_iter().for_each(|update| self.apply(update));
-    }
-
-    /// Gives the cache an update, and queues the work that follows from it.
-    pub fn apply(&mut self, update: Update) {
-        for change in self.cache.apply(update) {
-            self.queue.extend(self.planner.affected_by(change));
-        }
+    /// Has the driver run jobs, and keeps their Events.
+    fn run<T>(&mut self, action: impl FnOnce(&mut Driver) -> T) -> T {
+        let result = action(&mut self.driver);
+        let events = self.driver.take_events();
+        let events: Vec<_> = events.iter().map(show_event).filter(|it| self.is_meaningful(it)).collect();
+        self.events.extend(events);
+        result
     }
 
     /// Runs what is due, and returns each work item that ran, once for each run.
     pub fn settle(&mut self) -> Vec<WorkItem> {
-        let mut ran = Vec::new();
-        while let Some(work) = self.step() {
-            assert!(ran.len() < 100_000, "planning does not settle: {work:?}");
-            ran.push(work);
-        }
-        ran
+        self.run(Driver::settle).unwrap()
     }
 
     /// Runs the next work item that is due, if there is one.
     pub fn step(&mut self) -> Option<WorkItem> {
-        let work = self.queue.pop()?;
-        let env = Environment {
-            cache: &self.cache,
-            cluster_uid: "cluster",
-            options: &self.options,
-            failures: &self.failures,
-            is_open: (!self.dry_run).then_some(&|_: &ObjectRef| true),
-            now: self.now,
-            instant: self.instant,
-        };
-        let effects = self.planner.run(&work, env);
-        self.queue.extend(effects.woken);
-        self.alarms.extend(effects.alarms);
-        let events: Vec<_> = effects.events.iter().map(show_event).filter(|it| self.is_meaningful(it)).collect();
-        self.events.extend(events);
-        for fetch in effects.fetches {
-            let object = self.objects[&(format!("{:?}", fetch.holder), fetch.key.clone())].clone();
-            let content = match fetch.holder {
-                ContentKind::Secret => Content::from(serde_json::from_value::<Secret>(object).unwrap()),
-                ContentKind::ConfigMap => Content::from(serde_json::from_value::<ConfigMap>(object).unwrap()),
-            };
-            self.queue.extend(self.planner.fetched(fetch, content));
-        }
-        match effects.writes.is_empty() {
-            true => self.writes.remove(&work),
-            false => self.writes.insert(work.clone(), effects.writes),
-        };
-        Some(work)
+        self.run(Driver::step)
     }
 
     /// The clock starts in 1970, when no certificate is valid yet.
@@ -207,34 +103,24 @@ impl Rig {
             let caution = if it.fails { "" } else { " (caution)" };
             format!("{} {}: {}{caution}", it.kind, Key::new(it.namespace, it.name), it.reason)
         };
-        let all = self.planner.problems().list(&Scope::default()).listed;
+        let all = self.driver.problems().listed;
         let shown = all.into_iter().filter(|it| !["NoReadyPods", "NoDestination"].contains(&&*it.reason)).map(show);
         BTreeSet::from_iter(shown.filter(|it| self.is_meaningful(it))).into_iter().collect()
     }
 
     /// Lets time pass, and plans.
     pub fn advance(&mut self, time: Duration) -> Vec<WorkItem> {
-        self.instant += time;
-        self.queue.extend(self.alarms.extract_if(.., |_, at| *at <= self.instant).map(|(work, _)| work));
-        self.settle()
+        self.run(|driver| driver.advance(time)).unwrap()
     }
 
     /// Starts a new term, which has heard nothing from the hub, with its dry run, and plans.
     pub fn restart(&mut self) {
-        let (planner, work_items) = Planner::new(&self.registry, &self.cache);
-        (self.planner, self.queue) = (planner, Due::default());
-        self.queue.extend(work_items);
-        self.writes.clear();
-        self.dry_run = true;
-        self.settle();
-        self.dry_run = false;
-        self.written();
+        self.run(Driver::restart).unwrap();
     }
 
     /// Opens a stream to the hub, which then knows of every object so far.
     pub fn connect(&mut self) {
-        let woken = self.planner.on_connect();
-        self.run_at_once(woken);
+        self.run(Driver::connect);
     }
 
     /// Loses the stream to the hub.
@@ -245,27 +131,12 @@ impl Rig {
     /// Loses the stream to the hub, or fails to open one, with this reason of the link's.
     pub fn disconnect_because(&mut self, reason: &str, message: &str) {
         let cause = Condition { reason: reason.into(), message: message.into(), ..Condition::default() };
-        let woken = self.planner.on_disconnect(Some(&cause));
-        self.run_at_once(woken);
-    }
-
-    /// Runs a work item ahead of those that are due, so that no test's count of runs includes it.
-    fn run_at_once(&mut self, work: Option<WorkItem>) {
-        if let Some(work) = work.filter(|work| self.queue.1.insert(work.clone())) {
-            self.queue.0.push_front(work);
-            self.step();
-        }
-    }
-
-    /// The planner, for what it counts and what it has to send.
-    pub fn planner(&mut self) -> &mut Planner {
-        &mut self.planner
+        self.run(|driver| driver.disconnect(&cause));
     }
 
     /// Takes in a message from the hub, and plans. It needs [`connect`](Self::connect).
     pub fn hear(&mut self, message: hub_message::Body) -> Vec<WorkItem> {
-        while self.planner.catalog().next_message().is_some() {}
-        self.queue.extend(self.planner.hear(message, self.instant));
+        self.driver.hear(message);
         self.settle()
     }
 
@@ -276,32 +147,17 @@ impl Rig {
         self.hear(hub_message::Body::Status(Status { kind, name, digest, ..status }))
     }
 
-    /// What the hub should hold.
-    pub fn hub(&mut self) -> BTreeMap<Id, Desired> {
-        self.planner.catalog().iter().map(|(id, item)| (id.clone(), item.desired.clone())).collect()
-    }
-
-    /// The writes that are still wanted.
-    pub fn writes(&self) -> Vec<&Write> {
-        self.writes.values().flatten().collect()
-    }
-
     /// Plans again each work item that wants a write, as the writer does once that is sent.
     pub fn written(&mut self) {
-        self.queue.extend(self.writes.keys().cloned());
-        self.settle();
+        self.run(Driver::written).unwrap();
     }
 
     /// Puts in each status that is to be written, as the API server would, and returns the objects. It does not plan.
     pub fn store(&mut self) -> Vec<ObjectRef> {
         let writes: Vec<_> = self.writes().into_iter().filter(|write| write.status).cloned().collect();
-        for Write { target, action, .. } in &writes {
-            let Action::Replace(_, fields) = action else { panic!("{action:?} has no precondition") };
-            let mut object = self.objects[&(target.kind.name.to_string(), target.key.clone())].clone();
-            for (pointer, value) in fields {
-                *pointer.split('/').skip(1).fold(&mut object, |parent, name| &mut parent[name]) = value.clone();
-            }
-            self.put(object);
+        for write in &writes {
+            assert!(matches!(write.action, Action::Replace(..)), "{write:?} has no precondition");
+            self.driver.carry_out(write.clone()).unwrap();
         }
         writes.into_iter().map(|write| write.target).collect()
     }
@@ -350,11 +206,8 @@ fn show_write(write: &Write) -> (String, Value) {
     (format!("{}{}", write.target, if write.status { " status" } else { "" }), action)
 }
 
-fn show_event(write: &Write) -> String {
-    let (Action::Create(event) | Action::Apply(event)) = &write.action else { panic!("{write:?} is no Event") };
-    let text = |pointer: &str| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    let about = Key::new(text("/involvedObject/namespace"), text("/involvedObject/name"));
-    format!("{} {about}: {} {}: {}", text("/involvedObject/kind"), text("/type"), text("/reason"), text("/message"))
+fn show_event(Finding { kind, key, notice }: &Finding) -> String {
+    format!("{kind} {key}: {} {}: {}", if notice.warning { "Warning" } else { "Normal" }, notice.reason, notice.message)
 }
 
 /// What a backend leads to.
