@@ -70,6 +70,10 @@ ingress:
   default: false
   # Annotations of that class, which set up the load balancer of all Ingresses: fairlead.dev/address and so on.
   annotations: {}
+  # Classes of other controllers to serve too, such as [nginx], so that no Ingress has to be edited.
+  otherClasses: []
+  # Whether to write Fairlead's address into the Ingresses of those classes. Turn it on once their controller has stopped.
+  otherClassesStatus: false
 
 gatewayAPI:
   # The CRDs are not part of this chart, and may be installed later.

@@ -111,6 +111,12 @@ pub struct Policy {
     /// Whether to serve Ingresses.
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub ingress: bool,
+    /// IngressClasses of other controllers to serve too, such as nginx. They need not exist.
+    #[arg(long, value_delimiter = ',')]
+    pub ingress_other_classes: Vec<String>,
+    /// Whether to write the address into the Ingresses of those classes. Leave it off while their controller runs.
+    #[arg(long, default_value_t = false, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub ingress_other_classes_status: bool,
     /// Whether to serve Gateway API, once its CRDs are installed.
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub gateway_api: bool,

@@ -2,6 +2,7 @@
 
 mod access;
 mod forward;
+mod ingress_classes;
 mod installation;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use tokio::sync::Mutex;
 use tower::timeout::TimeoutLayer;
 
 pub use self::access::{Access, dns_label, duration, object_name};
+pub use self::ingress_classes::{IngressClasses, Treatment};
 pub use self::installation::Side;
 use crate::exit::Exit;
 

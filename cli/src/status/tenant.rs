@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::{
-    ACCEPTED, DEFAULT_INGRESS_CLASS, DOMAIN, GATEWAY_API, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS,
-    PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY, is_of_hub,
+    ACCEPTED, DOMAIN, GATEWAY_API, GATEWAY_CONTROLLER, OLD_INGRESS_CLASS, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS,
+    SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY, is_of_hub,
 };
 use fairlead_proto::Reason;
 use fairlead_runtime::Key;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{LiveFindings, Problem, READY, Report, Subject};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, IngressClasses, Treatment};
 use crate::exit;
 use crate::explain::items;
 use crate::sharing::imports;
@@ -53,8 +53,8 @@ pub struct Row {
 struct Claims {
     classless: bool,
     gateway_classes: Vec<String>,
-    /// The names of Fairlead's IngressClasses, with the empty name if one of them is the default.
-    ingress_classes: Vec<String>,
+    /// `None` if the agent serves no Ingresses.
+    ingress_classes: Option<IngressClasses>,
     /// The Gateways found so far, by namespace and name.
     gateways: Vec<(String, String)>,
 }
@@ -76,8 +76,10 @@ pub async fn survey(
             if !claims.cover(&subject, &object) {
                 continue;
             }
-            let addresses = addresses(&object.data["status"]);
+            let has_foreign_status = kind == "Ingress" && claims.treatment(&object) == Treatment::ServedWithoutStatus;
+            let addresses = if has_foreign_status { Vec::new() } else { addresses(&object.data["status"]) };
             let shown = match kind {
+                _ if has_foreign_status => None,
                 "Ingress" => {
                     addresses.is_empty().then(|| subject.clone().has(Reason::Pending, "it has no address yet"))
                 }
@@ -117,26 +119,29 @@ pub async fn survey(
 impl Claims {
     async fn read(cluster: &Cluster, arguments: &[String]) -> Result<Self> {
         let on = |flag: &str| !arguments.contains(&format!("--{flag}=false"));
-        let classes = async |kind, field: &str, controller: &str| match cluster.list_optional(kind, None).await {
+        let gateway_classes = async || match cluster.list_optional((GATEWAY_API, "GatewayClass"), None).await {
             // Most who may not read the classes use the chart's.
             Err(error) if exit::is_forbidden(&error) => Ok(vec!["fairlead".into()]),
             classes => {
-                let ours = classes?.into_iter().filter(|class| class.data["spec"][field] == controller);
-                let names = ours.flat_map(|class| {
-                    let default = class.annotations().get(DEFAULT_INGRESS_CLASS);
-                    [class.name_any()].into_iter().chain(default.filter(|it| *it == "true").map(|_| String::new()))
-                });
-                anyhow::Ok(names.collect::<Vec<_>>())
+                let is_ours = |class: &DynamicObject| class.data["spec"]["controllerName"] == GATEWAY_CONTROLLER;
+                anyhow::Ok(classes?.into_iter().filter(is_ours).map(|class| class.name_any()).collect())
             }
         };
-        let gateways = classes((GATEWAY_API, "GatewayClass"), "controllerName", GATEWAY_CONTROLLER);
-        let ingresses = classes(("networking.k8s.io", "IngressClass"), "controller", INGRESS_CONTROLLER);
         Ok(Self {
             classless: on("classless"),
-            gateway_classes: if on("gateway-api") { gateways.await? } else { Vec::new() },
-            ingress_classes: if on("ingress") { ingresses.await? } else { Vec::new() },
+            gateway_classes: if on("gateway-api") { gateway_classes().await? } else { Vec::new() },
+            ingress_classes: if on("ingress") { Some(IngressClasses::read(cluster, arguments).await?) } else { None },
             gateways: Vec::new(),
         })
+    }
+
+    fn treatment(&self, ingress: &DynamicObject) -> Treatment {
+        let Some(classes) = &self.ingress_classes else { return Treatment::NotServed };
+        let annotated = ingress.annotations().get(OLD_INGRESS_CLASS).map(String::as_str);
+        let class = ingress.data["spec"]["ingressClassName"].as_str().or(annotated);
+        // Most who may not read the classes use the chart's.
+        let likely = if class == Some("fairlead") { Treatment::Served } else { Treatment::NotServed };
+        classes.treatment(class).unwrap_or(likely)
     }
 
     /// Whether the object is Fairlead's to serve. Gateways must come before what attaches to them.
@@ -159,11 +164,7 @@ impl Claims {
                 self.gateways.extend(ours.then(|| (subject.namespace.clone(), subject.name.clone())));
                 ours
             }
-            "Ingress" => {
-                let annotated = object.annotations().get(OLD_INGRESS_CLASS).map(String::as_str);
-                let class = spec["ingressClassName"].as_str().or(annotated).unwrap_or_default();
-                self.ingress_classes.iter().any(|ours| ours == class)
-            }
+            "Ingress" => self.treatment(object) != Treatment::NotServed,
             "ListenerSet" => is_our_gateway(&spec["parentRef"]),
             "Router" | "ExportedServiceSet" => true,
             _ => our_parents(status).next().is_some() || items(&spec["parentRefs"]).any(is_our_gateway),

@@ -51,6 +51,10 @@ spec:
             - --cluster-domain={{ .Values.clusterDomain | default "cluster.local" }}
             - --classless={{ .Values.classless }}
             - --ingress={{ .Values.ingress.enabled }}
+            {{- with .Values.ingress.otherClasses }}
+            - {{ join "," . | printf "--ingress-other-classes=%s" | quote }}
+            - --ingress-other-classes-status={{ $.Values.ingress.otherClassesStatus | default false }}
+            {{- end }}
             - --gateway-api={{ .Values.gatewayAPI.enabled }}
             - --gateway-class={{ .Values.gatewayAPI.className }}
             - --companion-drain={{ .Values.companionDrain }}

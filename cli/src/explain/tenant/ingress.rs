@@ -1,17 +1,15 @@
 //! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and the agent gives the causes.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS};
+use fairlead_api::tenant_cluster::OLD_INGRESS_CLASS;
 use fairlead_proto::{Kind as Stored, Protocol, Reason, TraceResponse};
 use k8s_openapi::api::core::v1::Event;
-use k8s_openapi::api::networking::v1::IngressClass;
-use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
 
 use super::backend::permitted;
 use super::{Explainer, backend, front, items, key, shown, text, verdicts};
-use crate::cluster::list;
+use crate::cluster::{IngressClasses, Treatment, list};
 use crate::explain::frontend;
 use crate::explain::step::{Stage, Step};
 use crate::output::age;
@@ -20,8 +18,15 @@ const EVENTS_SHOWN: usize = 5;
 
 impl Explainer<'_> {
     pub(super) async fn ingress(&mut self, ingress: &Value) -> Result<Vec<Step>> {
-        if let Some(step) = self.unserved_ingress(ingress).await? {
+        let treatment = IngressClasses::read(self.cluster, &self.agent.arguments).await?.treatment(class(ingress));
+        if let Some(step) = self.unserved_ingress(ingress, treatment) {
             return Ok(vec![step]);
+        }
+        let mut addresses = shown(ingress);
+        if treatment == Some(Treatment::ServedWithoutStatus) {
+            addresses.clear();
+            self.notes
+                .push("its status is left to its class's controller, as ingress.otherClassesStatus is off".into());
         }
         let (namespace, name) = key(ingress);
         let paths = items(&ingress["spec"]["rules"]).flat_map(|rule| items(&rule["http"]["paths"]));
@@ -44,7 +49,7 @@ impl Explainer<'_> {
             // It only redirects.
             backends.clear();
         }
-        let mut path = front(&trace, &shown(ingress), &[]);
+        let mut path = front(&trace, &addresses, &[]);
         path.extend(backend::steps(&backends, &trace));
         frontend::apply_shared(&mut path, verdicts(&trace));
         frontend::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
@@ -76,25 +81,18 @@ impl Explainer<'_> {
     }
 
     /// Why Fairlead does not serve an Ingress, if it does not.
-    async fn unserved_ingress(&self, ingress: &Value) -> Result<Option<Step>> {
-        let annotated = ingress["metadata"]["annotations"][OLD_INGRESS_CLASS].as_str();
-        let named = ingress["spec"]["ingressClassName"].as_str().or(annotated).map(str::trim);
-        let classes = permitted(self.cluster.list_all::<IngressClass>().await)?;
-        let serves = |class: &IngressClass| {
-            let is_default = || class.annotations().get(DEFAULT_INGRESS_CLASS).is_some_and(|it| it == "true");
-            class.spec.as_ref().is_some_and(|spec| spec.controller.as_deref() == Some(INGRESS_CONTROLLER))
-                && named.map_or_else(is_default, |name| class.name_any() == name)
-        };
-        let use_ours = "Set its ingressClassName to a class of Fairlead's, such as fairlead.";
-        let (message, remedy) = match named {
+    fn unserved_ingress(&self, ingress: &Value, treatment: Option<Treatment>) -> Option<Step> {
+        let use_ours = "Set its ingressClassName to a class of Fairlead's, such as fairlead, or add its class to \
+                        ingress.otherClasses in the agent's chart.";
+        let (message, remedy) = match class(ingress) {
             _ if self.is_off("--ingress") => {
                 ("the agent does not serve Ingresses".into(), "Turn on ingress.enabled in the agent's chart.")
             }
-            _ if classes.is_none_or(|classes| classes.iter().any(serves)) => return Ok(None),
+            _ if treatment != Some(Treatment::NotServed) => return None,
             Some(name) => (format!("its class {name} is not one of Fairlead's"), use_ours),
             None => ("it names no class, and none of Fairlead's is the default".into(), use_ours),
         };
-        Ok(Some(Step::at(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy)))
+        Some(Step::at(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy))
     }
 
     /// The agent's warning Events about an Ingress, the newest first.
@@ -107,6 +105,12 @@ impl Explainer<'_> {
         events.sort_by(|a, b| b.last_timestamp.cmp(&a.last_timestamp));
         Ok(events)
     }
+}
+
+/// The class that an Ingress names.
+fn class(ingress: &Value) -> Option<&str> {
+    let annotated = ingress["metadata"]["annotations"][OLD_INGRESS_CLASS].as_str();
+    ingress["spec"]["ingressClassName"].as_str().or(annotated).map(str::trim)
 }
 
 /// An Ingress's TLS hosts whose server has no certificate.

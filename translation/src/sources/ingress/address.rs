@@ -1,18 +1,21 @@
 //! Shows the load balancer's addresses in an Ingress's status.
 //!
-//! They appear only once requests to the Ingress are served, and then stay while a later edit is on its way.
+//! They appear only once requests to the Ingress are served, and then stay while a later edit is on its way. If
+//! the status is left to another controller, an Event tells the addresses instead.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
-use fairlead_runtime::{Entry, Key, Write};
+use fairlead_proto::{Kind, Reason, names};
+use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::networking::v1 as networking;
 use serde_json::json;
 
 use super::balancer_status;
-use super::classes::Balancer;
+use super::classes::Membership;
 use super::objects::Ingress;
-use crate::engine::JobContext;
+use crate::catalog::Answer;
+use crate::engine::{JobContext, Reader, origin};
 use crate::notice::Notice;
 
 /// How long another controller's address stays in an Ingress of ours. It bounds the writes of a fight over the status.
@@ -25,7 +28,7 @@ pub(super) fn show<'a>(
     cx: &JobContext<'a>,
     key: &Key,
     ingress: &Entry<Ingress>,
-    balancer: &Balancer,
+    Membership { balancer, writes_status, .. }: &Membership,
     has_tls: bool,
     route_is_served: bool,
 ) -> &'a [Notice] {
@@ -33,7 +36,7 @@ pub(super) fn show<'a>(
     let is_shown = ingress.shows_ours && !has_moved;
     let shared = balancer_status::join(cx, balancer, if is_shown { &ingress.shown } else { &[] });
     let mut addresses = shared.and_then(|shared| shared.addresses.as_deref());
-    if !is_shown {
+    if !is_shown && (*writes_status || !has_been_served(cx, key)) {
         let balancer_is_served = balancer_status::serves(cx, balancer, has_tls.then_some(key));
         // The hub accepts a Route once Envoy serves it with the load balancer that is stored at that moment. So the
         // Route goes last, and its acceptance then vouches for the certificates too.
@@ -43,13 +46,32 @@ pub(super) fn show<'a>(
         }
         addresses = addresses.filter(|_| route_is_served && balancer_is_served).or(has_moved.then_some(&[]));
     }
-    if let Some(addresses) = addresses.filter(|new| *new != ingress.shown) {
+    if !writes_status {
+        addresses.filter(|known| !known.is_empty()).inspect(|addresses| tell(cx, key, ingress, addresses));
+    } else if let Some(addresses) = addresses.filter(|new| *new != ingress.shown) {
         let free = ingress.shows_ours || ingress.shown.is_empty();
         if free || (!addresses.is_empty() && cx.has_lasted("foreign address", FOREIGN_ADDRESS_GRACE)) {
             cx.out.write(status(key, ingress, addresses));
         }
     }
     shared.map_or(&[], |shared| &shared.failures)
+}
+
+/// Whether the hub has served some version of an Ingress. Without a status, nothing else records that.
+fn has_been_served(cx: &Reader, key: &Key) -> bool {
+    let answer = cx.answer(&(Kind::Route, names::route(&origin("Ingress", key, ""))));
+    let holds = |status: &fairlead_proto::Status| status.conditions.iter().all(|condition| condition.holds);
+    matches!(answer, Some(Answer::Status(status)) if status.kept.is_none() && holds(status))
+}
+
+fn tell(cx: &JobContext, key: &Key, ingress: &Entry<Ingress>, addresses: &[String]) {
+    let message = format!(
+        "Fairlead serves this Ingress at {}, and leaves its status alone. Once the controller of its class has \
+         stopped, turn on ingress.otherClassesStatus in the agent's chart.",
+        addresses.join(" and ")
+    );
+    let notice = Notice::normal(Reason::AddressAssigned, message);
+    cx.out.event_once(&ObjectRef::of::<networking::Ingress>(key), &ingress.revision.uid, &notice);
 }
 
 pub(super) fn status(key: &Key, ingress: &Entry<Ingress>, addresses: &[String]) -> Write {

@@ -7,7 +7,7 @@ use fairlead_api::tenant_cluster::ON_INGRESS_CLASSES;
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
 use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Reason, Server, validate};
-use fairlead_runtime::{Entry, Key, ObjectRef};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::networking::v1::IngressClass;
 
 use super::balancer_status::{BalancerStatus, InUse, Serving};
@@ -30,14 +30,18 @@ pub(super) const CLASS_JOB: Job = Job::new("ingress-class", plan_class);
 const NOTICE_DELAY: Duration = Duration::from_secs(5);
 
 fn plan_shared(cx: &JobContext, _: &Key) {
-    if let Some((key, class)) = Classes::list(cx).of_shared_balancer() {
-        plan(cx, &Balancer::default(), key, class);
+    let classes = Classes::list(cx);
+    if let Some((key, class)) = classes.of_shared_balancer() {
+        plan(cx, &Balancer::default(), key, class, Some(&class.revision.uid));
+    } else if let Some(name) = classes.first_absent() {
+        plan(cx, &Balancer::default(), &Key::cluster(name), &Class::default(), None);
     }
 }
 
 fn plan_class(cx: &JobContext, key: &Key) {
-    let Some(class) = cx.get::<Class>(key).filter(|class| class.ours) else { return };
-    if class.has_parameters {
+    let Some(class) = cx.get::<Class>(key).filter(|class| classes::is_served(cx, key, class)) else { return };
+    // The parameters of another controller's class are meant for that controller.
+    if class.has_parameters && class.ours {
         let message = "Fairlead reads no parameters of an IngressClass. Remove them, and use annotations.";
         cx.out.event_once(
             &ObjectRef::of::<IngressClass>(key),
@@ -50,11 +54,12 @@ fn plan_class(cx: &JobContext, key: &Key) {
         if class.marked.is_none() && classes::is_ready_for_mark(cx, &balancer, class) {
             cx.out.write(classes::mark(key, class));
         }
-        plan(cx, &balancer, key, class);
+        plan(cx, &balancer, key, class, Some(&class.revision.uid));
     }
 }
 
-fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Entry<Class>) {
+/// Describes a load balancer with the settings of a class. A class that does not exist has no UID, and gets no Events.
+fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Class, class_uid: Option<&str>) {
     let mut honoured = class.annotations.clone();
     honoured.retain(|key, value| !access::is_unhonoured_restriction(key, value));
     let (settings, mut notices) = Settings::of_class(&honoured, &ON_INGRESS_CLASSES);
@@ -113,9 +118,9 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Entry<Cla
     }
     balancer_status.publish(cx, balancer);
     notices.extend(answer.and_then(|answer| super::objection(cx, answer, Notice::caution)));
-    notices
-        .iter()
-        .for_each(|notice| cx.out.event_once(&ObjectRef::of::<IngressClass>(class_key), &class.revision.uid, notice));
+    if let Some(uid) = class_uid {
+        notices.iter().for_each(|notice| cx.out.event_once(&ObjectRef::of::<IngressClass>(class_key), uid, notice));
+    }
 }
 
 fn balancer_status(cx: &Reader, answer: &Answer) -> BalancerStatus {

@@ -2,6 +2,9 @@
 //!
 //! The oldest class has the shared load balancer. A class with other settings gets its own, and is marked with
 //! [`OWN_LOAD_BALANCER`]. The mark keeps the class there, so that deleting an older class moves no address.
+//!
+//! The classes that `--ingress-other-classes` lists are served too. They rank after Fairlead's own, whatever their age,
+//! and one that does not exist uses the shared load balancer.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,7 +18,7 @@ use serde_json::json;
 use super::access;
 use super::objects::{Class, Ingress};
 use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
-use crate::annotations::{guard, spelling, values};
+use crate::annotations::{Guard, guard, spelling, values};
 use crate::catalog::{Answer, Id};
 use crate::engine::{Reader, origin};
 
@@ -56,32 +59,69 @@ impl Balancer {
     }
 }
 
-/// Fairlead's classes, the oldest first.
-pub(super) struct Classes<'a>(Vec<(&'a Key, &'a Entry<Class>)>);
+/// What its class means for an Ingress that is served.
+pub(super) struct Membership {
+    pub balancer: Balancer,
+    /// The guard on the class.
+    pub guard: Guard,
+    /// Whether the Ingress's status is Fairlead's to write, and not that of a controller which may still run.
+    pub writes_status: bool,
+}
+
+/// The classes that Fairlead serves.
+pub(super) struct Classes<'a> {
+    /// The classes that exist: Fairlead's own and then the listed ones, in each group the oldest first.
+    present: Vec<(&'a Key, &'a Entry<Class>)>,
+    /// The names of the listed classes that do not exist.
+    absent: Vec<&'a str>,
+    writes_status_of_others: bool,
+}
+
+/// Whether Fairlead serves a class that exists.
+pub(super) fn is_served(cx: &Reader, key: &Key, class: &Class) -> bool {
+    class.ours || cx.options().policy.ingress_other_classes.iter().any(|listed| **listed == *key.name)
+}
 
 impl<'a> Classes<'a> {
     pub fn list(cx: &Reader<'a>) -> Self {
-        let mut ours: Vec<_> = cx.list::<Class>("").into_iter().filter(|(_, class)| class.ours).collect();
-        ours.sort_by_key(|(key, class)| (class.created, *key));
-        Self(ours)
+        let (mut present, policy) = (cx.list::<Class>(""), &cx.options().policy);
+        present.retain(|(key, class)| is_served(cx, key, class));
+        present.sort_by_key(|(key, class)| (!class.ours, class.created, *key));
+        let is_absent = |name: &&str| !name.is_empty() && present.iter().all(|(key, _)| *key.name != **name);
+        let absent = policy.ingress_other_classes.iter().map(String::as_str).filter(is_absent).collect();
+        Self { present, absent, writes_status_of_others: policy.ingress_other_classes_status }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
-        self.0.iter().map(|(key, _)| &*key.name)
+        self.present.iter().map(|(key, _)| &*key.name).chain(self.absent.iter().copied())
     }
 
-    /// The class that serves `ingress`. Of several default classes the newest does, as the API server would choose.
-    pub fn of(&self, ingress: &Ingress) -> Option<(&'a Key, &'a Entry<Class>)> {
-        let classes = self.0.iter().copied();
-        match &ingress.class {
-            Some(name) => classes.clone().find(|(key, _)| *key.name == **name),
-            None => classes.filter(|(_, class)| class.default).min_by_key(|(key, class)| (-class.created, *key)),
-        }
+    /// How `ingress` is served, if it is. Of several default classes the newest holds, as the API server would choose.
+    pub fn of(&self, ingress: &Ingress) -> Option<Membership> {
+        let mut classes = self.present.iter().copied();
+        let (key, class) = match ingress.class.as_deref() {
+            Some(name) if self.absent.contains(&name) => {
+                let writes_status = self.writes_status_of_others;
+                return Some(Membership { balancer: Balancer::default(), guard: Guard::default(), writes_status });
+            }
+            Some(name) => classes.find(|(key, _)| *key.name == *name)?,
+            None => classes.filter(|(_, class)| class.default).min_by_key(|(key, class)| (-class.created, *key))?,
+        };
+        Some(Membership {
+            balancer: self.balancer(key, class),
+            guard: class.guard.clone(),
+            writes_status: class.ours || self.writes_status_of_others,
+        })
     }
 
     /// The class whose settings the shared load balancer has.
     pub fn of_shared_balancer(&self) -> Option<(&'a Key, &'a Entry<Class>)> {
-        self.0.iter().copied().find(|(_, class)| class.marked != Some(true))
+        self.present.iter().copied().find(|(_, class)| class.marked != Some(true))
+    }
+
+    /// A listed class that does not exist. It needs the shared load balancer even if no other class does.
+    pub fn first_absent(&self) -> Option<&'a str> {
+        self.absent.first().copied()
     }
 
     pub fn balancer(&self, key: &Key, class: &Class) -> Balancer {

@@ -32,7 +32,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::annotations::Behaviour;
-use self::classes::Classes;
+use self::classes::{Classes, Membership};
 use self::https::SecureHosts;
 use self::objects::{Class, Ingress};
 use crate::cache::Watched;
@@ -62,8 +62,8 @@ fn plan(cx: &JobContext, key: &Key) {
     }
     let Some(ingress) = cx.get::<Ingress>(key) else { return };
     let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(cx));
-    let Some((class_key, class)) = classes.of(ingress).filter(|_| !ingress.deleting) else {
-        if ingress.shows_ours {
+    let Some(class) = classes.of(ingress).filter(|_| !ingress.deleting) else {
+        if ingress.shows_ours && classes.of(ingress).is_none_or(|class| class.writes_status) {
             cx.out.write(address::status(key, ingress, &[]));
         }
         let is_unknown = |name: &&str| !ingress.deleting && cx.get::<Class>(&Key::cluster(*name)).is_none();
@@ -76,7 +76,7 @@ fn plan(cx: &JobContext, key: &Key) {
         transport::note_served(cx);
     }
     origin.uid = ingress.revision.uid.to_string();
-    let balancer = classes.balancer(class_key, class);
+    let balancer = class.balancer.clone();
 
     let mut notices = Vec::new();
     let behaviour = Behaviour::read(ingress, &mut notices);
@@ -92,7 +92,7 @@ fn plan(cx: &JobContext, key: &Key) {
         destinations,
         ..Default::default()
     };
-    let answer = match sendable(route, class, &mut notices) {
+    let answer = match sendable(route, &class, &mut notices) {
         Some(route) => {
             let digest = cx.out.set_desired(id.clone(), Object::Route(route), ingress.created, Vec::new());
             cx.answer(&id).filter(|answer| answer.describes(digest))
@@ -105,7 +105,7 @@ fn plan(cx: &JobContext, key: &Key) {
     notices.extend(answer.and_then(|answer| objection(cx, answer, Notice::warning)));
 
     let is_secure = !secure.own.is_empty();
-    notices.extend_from_slice(address::show(cx, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
+    notices.extend_from_slice(address::show(cx, key, ingress, &class, is_secure, answer.is_some_and(is_served)));
     notices.iter().for_each(|notice| cx.out.event_once(&target, &ingress.revision.uid, notice));
 }
 
@@ -116,7 +116,7 @@ pub(crate) fn purge(found: &Found) -> Option<Write> {
 }
 
 /// The route, if the hub will take it. `None` keeps the last version, which must not outlive a new restriction.
-fn sendable(route: Route, class: &Class, notices: &mut Vec<Notice>) -> Option<Route> {
+fn sendable(route: Route, class: &Membership, notices: &mut Vec<Notice>) -> Option<Route> {
     let Err(cause) = validate::route(&route) else { return Some(route) };
     let closed = catalog::closed(&route, !class.guard.is_open());
     let outcome = if closed.is_some() { "its guarded paths answer 403" } else { "its last good version serves" };

@@ -54,9 +54,10 @@ impl Watched for Ingress {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Class {
     pub created: i64,
+    /// Whether the class names Fairlead as its controller.
     pub ours: bool,
     pub default: bool,
     pub has_parameters: bool,

@@ -305,3 +305,103 @@ fn a_class_chooses_a_pool_and_trusts_proxies_and_an_ingress_that_names_a_pool_is
         assert_eq!(route(&mut rig, "one").unwrap().rules[0].status, status, "{key}: {value}");
     }
 }
+
+/// A cluster with no class, whose agent also serves the class `nginx`.
+fn taking_over(flags: &[&str]) -> Rig {
+    let mut rig = Rig::new(&[&["--gateway-api=false", "--ingress-other-classes=nginx,legacy"], flags].concat());
+    crate::services::import_nothing(&mut rig);
+    rig.load(super::BASE);
+    rig.remove("IngressClass", "fairlead");
+    rig.settle();
+    rig
+}
+
+/// The class that the chart of ingress-nginx makes, which is older than those of [`class`].
+fn nginx_class() -> Value {
+    let annotations = json!({"meta.helm.sh/release-name": "ingress-nginx", "meta.helm.sh/release-namespace": "web"});
+    let labels = json!({"app.kubernetes.io/managed-by": "Helm", "helm.sh/chart": "ingress-nginx-4.11.3"});
+    json!({
+        "kind": "IngressClass",
+        "metadata": {"name": "nginx", "annotations": annotations, "labels": labels},
+        "spec": {"controller": "k8s.io/ingress-nginx", "parameters": {"kind": "Settings", "name": "nginx"}},
+    })
+}
+
+fn of_class(mut ingress: Value, class: Option<&str>) -> Value {
+    ingress["spec"]["ingressClassName"] = json!(class);
+    ingress
+}
+
+fn load_balancers(rig: &mut Rig) -> usize {
+    rig.hub().into_keys().filter(|(kind, _)| *kind == Kind::LoadBalancer).count()
+}
+
+#[test]
+fn a_listed_class_is_served_on_one_load_balancer_before_and_after_it_is_deleted() {
+    let mut rig = taking_over(&[]);
+    put(&mut rig, nginx_class());
+    put(&mut rig, of_class(ingress("a", "web"), Some("nginx")));
+    put(&mut rig, annotated(of_class(ingress("b", "web"), None), "kubernetes.io/ingress.class", "legacy"));
+    put(&mut rig, of_class(ingress("c", "web"), Some("traefik")));
+    let served = |rig: &mut Rig| (["a", "b", "c"].map(|name| route(rig, name)), balancer(rig).unwrap());
+    let before = served(&mut rig);
+    assert_eq!((before.0.each_ref().map(Option::is_some), load_balancers(&mut rig)), ([true, true, false], 1));
+    rig.remove("IngressClass", "nginx");
+    rig.advance(MINUTE);
+    assert_eq!(served(&mut rig), before);
+    assert!(rig.events.is_empty(), "{:?}", rig.events);
+}
+
+#[test]
+fn an_older_listed_class_shares_the_settings_of_our_own() {
+    let mut rig = taking_over(&[]);
+    put(&mut rig, nginx_class());
+    put(&mut rig, class("fairlead", json!({RANGES: "192.0.2.0/24"})));
+    put(&mut rig, of_class(ingress("a", "web"), Some("nginx")));
+    assert_eq!(balancer(&mut rig).unwrap().source_ranges.unwrap().cidrs, ["192.0.2.0/24"]);
+    assert_eq!((load_balancers(&mut rig), writes(&mut rig)), (1, json!({})));
+
+    put(&mut rig, annotated(nginx_class(), RANGES, "198.51.100.0/24"));
+    assert_eq!(load_balancers(&mut rig), 2);
+}
+
+#[test]
+fn a_listed_class_that_is_the_default_takes_the_ingresses_with_no_class() {
+    let mut rig = taking_over(&[]);
+    put(&mut rig, nginx_class());
+    put(&mut rig, of_class(ingress("a", "web"), None));
+    assert!(route(&mut rig, "a").is_none());
+    put(&mut rig, annotated(nginx_class(), "ingressclass.kubernetes.io/is-default-class", "true"));
+    grant(&mut rig, "192.0.2.1");
+    assert!(route(&mut rig, "a").is_some());
+    assert_eq!(writes(&mut rig), json!({}));
+}
+
+#[test]
+fn without_status_the_address_is_told_once_and_nothing_is_written_or_cleared() {
+    let mut rig = taking_over(&[]);
+    let foreign = showing(of_class(ingress("a", "web"), Some("nginx")), "203.0.113.9", "nginx-ingress-controller");
+    put(&mut rig, foreign.clone());
+    assert!(rig.events.is_empty());
+    grant(&mut rig, "192.0.2.1");
+    rig.advance(MINUTE);
+    assert!(told(&rig, "Ingress shop/a", "Normal AddressAssigned: Fairlead serves this Ingress at 192.0.2.1,"));
+
+    rig.events.clear();
+    put(&mut rig, with_paths(foreign.clone(), "a.test", &[("Prefix", "/new")]));
+    super::accept_routes(&mut rig, &[]);
+    let mut leaving = showing(foreign, "192.0.2.1", fairlead_runtime::MANAGER);
+    assert_eq!(writes(&mut rig), json!({}));
+    leaving["metadata"]["deletionTimestamp"] = json!("2024-01-01T00:00:00Z");
+    put(&mut rig, leaving);
+    assert_eq!((writes(&mut rig), rig.events.len()), (json!({}), 0));
+}
+
+#[test]
+fn with_status_the_other_controllers_address_is_replaced() {
+    let mut rig = taking_over(&["--ingress-other-classes-status=true"]);
+    put(&mut rig, showing(of_class(ingress("a", "web"), Some("nginx")), "203.0.113.9", "nginx-ingress-controller"));
+    grant(&mut rig, "192.0.2.1");
+    rig.advance(MINUTE);
+    assert!(writes(&mut rig).to_string().contains("192.0.2.1") && rig.events.is_empty());
+}
