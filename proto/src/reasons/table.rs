@@ -280,6 +280,10 @@ reasons! {
     Any: InvalidKind by Agent, InvalidCACertificateKind by Agent => "Refer to a kind that the message names.";
     Any: InvalidCACertificateRef by Agent, NoValidCACertificate by Agent
         => "Name a ConfigMap or Secret that has the authorities in its key ca.crt.";
+    Any: InvalidKeySet by Agent
+        => "Name a JSON Web Key Set with a public signing key, in an object or at a URL that the agent may fetch.";
+    Any: KeySetUnavailable by Agent
+        => "Check the URL that the message names, that its server runs, and that the agent's pods can reach it.";
     Any: Conflicted by Agent, Shadowed by Agent => "Remove this object, or the older one that the message names.";
     Any: TargetNotFound by Agent => "Correct the policy's sectionName to the name of a port of the Service.";
     Settings: SyntaxError by Agent, UnknownNamer by Agent, TooDeep by Agent, TooLarge by Agent, NotAccepted by Agent
