@@ -1,6 +1,7 @@
 //! Opens a TCP connection out of a cluster, through the proxy that `HTTPS_PROXY` and `NO_PROXY` name.
 
 use std::io;
+use std::net::IpAddr;
 
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -11,13 +12,38 @@ use tower::ServiceExt;
 
 use super::whole_cause;
 
+/// Whether an address is that of some other machine or pod, and no cloud's metadata service.
+pub fn is_routable(address: IpAddr) -> bool {
+    const METADATA: [IpAddr; 3] = [
+        IpAddr::V4(std::net::Ipv4Addr::new(100, 100, 100, 200)),
+        IpAddr::V6(std::net::Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+        IpAddr::V6(std::net::Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+    ];
+    let address = address.to_canonical();
+    let is_local = match address {
+        IpAddr::V4(v4) => v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,
+        IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.is_unspecified(),
+    };
+    !is_local && !address.is_loopback() && !address.is_multicast() && !METADATA.contains(&address)
+}
+
 /// Connects to `host`, by the proxy settings of this process.
 pub async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
     connect_by(&Matcher::from_env(), host, port).await
 }
 
-async fn connect_by(proxies: &Matcher, host: &str, port: u16) -> io::Result<TcpStream> {
-    let target: Uri = format!("https://{}", address(host, port)).parse().map_err(io::Error::other)?;
+/// Whether [`connect_by`] would go through a proxy, which then resolves `host` itself.
+pub fn is_proxied(proxies: &Matcher, host: &str, port: u16) -> bool {
+    target(host, port).is_ok_and(|target| proxies.intercept(&target).is_some())
+}
+
+fn target(host: &str, port: u16) -> io::Result<Uri> {
+    format!("https://{}", address(host, port)).parse().map_err(io::Error::other)
+}
+
+/// Connects to `host`, by the given proxy settings.
+pub async fn connect_by(proxies: &Matcher, host: &str, port: u16) -> io::Result<TcpStream> {
+    let target = target(host, port)?;
     let mut tcp = HttpConnector::new();
     tcp.set_nodelay(true);
     let Some(proxy) = proxies.intercept(&target) else {

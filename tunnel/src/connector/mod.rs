@@ -29,7 +29,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-pub use self::directory::{Directory, SliceRecord, is_routable};
+pub use self::directory::{Directory, SliceRecord};
 use self::ejections::Ejections;
 pub use self::imports::ImportPorts;
 use self::imports::ImportState;
@@ -45,7 +45,7 @@ pub struct Settings {
     pub limits: Limits,
     /// The external names that the cluster's admin allows.
     pub external_names: Vec<String>,
-    /// Whether an address may be dialled at all. The program uses [`is_routable`].
+    /// Whether an address may be dialled at all. The program uses [`fairlead_pki::dial::egress::is_routable`].
     pub may_dial: fn(IpAddr) -> bool,
     /// The addresses on which the connector listens for imports. Those of a family that the pod lacks are left out.
     pub import_addresses: Vec<IpAddr>,

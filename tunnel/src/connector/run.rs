@@ -10,7 +10,7 @@ use fairlead_runtime::{Event, Scope, metrics, probes, shutdown};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::Client;
 
-use super::{Connector, Credentials, Settings, is_routable};
+use super::{Connector, Credentials, Settings};
 use crate::process::{self, follow, follow_secret};
 
 /// Long enough for the agent to take a stopping connector out of the mirrors' slices, and for kube-proxy to follow.
@@ -44,7 +44,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let connector = Connector::new(Settings {
         limits: process.limits(),
         external_names: options.external_names.clone(),
-        may_dial: is_routable,
+        may_dial: fairlead_pki::dial::egress::is_routable,
         import_addresses: vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()],
         handover: HANDOVER,
         drain: process.drain,

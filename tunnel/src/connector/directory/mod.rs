@@ -15,21 +15,6 @@ use parking_lot::Mutex;
 
 use crate::messages::Open;
 
-/// Whether an address is that of some other machine or pod, and no cloud's metadata service.
-pub fn is_routable(address: IpAddr) -> bool {
-    const METADATA: [IpAddr; 3] = [
-        IpAddr::V4(std::net::Ipv4Addr::new(100, 100, 100, 200)),
-        IpAddr::V6(std::net::Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
-        IpAddr::V6(std::net::Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
-    ];
-    let address = address.to_canonical();
-    let is_local = match address {
-        IpAddr::V4(v4) => v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,
-        IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.is_unspecified(),
-    };
-    !is_local && !address.is_loopback() && !address.is_multicast() && !METADATA.contains(&address)
-}
-
 /// What the connector keeps of an EndpointSlice.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SliceRecord {

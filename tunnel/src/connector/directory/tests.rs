@@ -1,3 +1,4 @@
+use fairlead_pki::dial::egress::is_routable;
 use fairlead_runtime::Revision;
 use serde_json::{Value, json};
 
