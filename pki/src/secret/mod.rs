@@ -1,8 +1,9 @@
-//! Secrets: a chain with its key, or authorities. The checks refuse whatever Envoy and BoringSSL would, and
-//! `envoy/tests/rendered/secrets` holds them against a real Envoy.
+//! Secrets: a chain with its key, authorities, or a key set. The checks refuse whatever Envoy and BoringSSL would,
+//! and `envoy/tests/rendered/secrets` holds them against a real Envoy.
 
 mod der;
 mod key;
+pub mod key_set;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +27,13 @@ pub fn check(secret: &Secret) -> Checked {
     origin(present("origin", &secret.origin)?)?;
 
     match secret.content() {
-        SecretContent::KeySet(_) => Err(Invalid("this hub takes no key sets".into())),
+        SecretContent::KeySet(keys) => {
+            require!(
+                secret.certificates.is_empty() && secret.key.is_empty(),
+                "a key set must have no certificate and no private key beside it"
+            );
+            key_set::check(keys)
+        }
         SecretContent::Authorities(bundle) => certificates(&blocks("certificates", bundle)?).map(drop),
         SecretContent::Certificate { chain, key } => {
             let chain = blocks("certificates", chain)?;
@@ -86,14 +93,16 @@ fn leaf(leaf: &X509Certificate<'_>) -> Checked {
 }
 
 /// A Secret from PEM as people save it: with CRLF, comments, any wrapping, or chain and key together in both texts.
-/// What cannot be read is kept, for [`check`] to explain.
+/// A key set is [tidied](key_set::tidy) too. What cannot be read is kept, for [`check`] to explain.
 pub fn from_pem(origin: Origin, content: SecretContent) -> Secret {
     let tidy = |text: &str, keep: fn(&Pem) -> bool| match pem::read(text) {
         Ok(blocks) if blocks.iter().any(keep) => pem::write(blocks.iter().filter(|block| keep(block))),
         _ => text.to_owned(),
     };
     match content {
-        SecretContent::KeySet(_) => Secret::new(origin, content),
+        SecretContent::KeySet(keys) => {
+            Secret::new(origin, SecretContent::KeySet(key_set::tidy(keys).as_deref().unwrap_or(keys)))
+        }
         SecretContent::Certificate { chain, key } => {
             let (chain, key) = (&tidy(chain, |block| !pem::is_key(block)), &tidy(key, pem::is_key));
             Secret::new(origin, SecretContent::Certificate { chain, key })
