@@ -1,4 +1,4 @@
-//! Tenants' certificates and authorities, which are stored as Secrets in their namespaces.
+//! Tenants' certificates, authorities and key sets, which are stored as Secrets in their namespaces.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::Provenance;
 
 const CERTIFICATES: &str = "tls.crt";
 const KEY: &str = "tls.key";
+const KEY_SET: &str = "jwks.json";
 
 /// A Secret that an agent sent.
 #[derive(Clone, Debug)]
@@ -34,7 +35,7 @@ impl TlsRecord {
         labels.insert(labels::TLS.to_owned(), "true".to_owned());
         let origin =
             spec.origin.iter().map(|origin| (labels::ORIGIN.to_owned(), serde_json::json!(origin).to_string()));
-        let data = [(CERTIFICATES, &spec.certificates), (KEY, &spec.key)];
+        let data = [(CERTIFICATES, &spec.certificates), (KEY, &spec.key), (KEY_SET, &spec.key_set)];
         let data = data.into_iter().filter(|(_, pem)| !pem.is_empty());
         Secret {
             metadata: ObjectMeta { labels: Some(labels), annotations: Some(origin.collect()), ..Default::default() },
@@ -52,7 +53,7 @@ impl From<Secret> for TlsRecord {
             origin: annotation(&metadata, labels::ORIGIN).and_then(|origin| serde_json::from_str(origin).ok()),
             certificates: text(CERTIFICATES),
             key: text(KEY),
-            ..Default::default()
+            key_set: text(KEY_SET),
         };
         Self { provenance: Provenance::new(spec.digest(), &metadata), spec: Arc::new(spec) }
     }
@@ -80,5 +81,23 @@ mod tests {
             assert_eq!(record.provenance.digest, spec.digest());
             assert!(!format!("{record:?}").contains("the key"));
         }
+    }
+
+    #[test]
+    fn a_key_set_is_stored_alone_and_reads_back_with_its_digest() {
+        let spec = fairlead_proto::Secret::new(Origin::default(), fairlead_proto::SecretContent::KeySet("{}"));
+        let stored = TlsRecord::stored("east", &spec);
+        assert!(stored.data.iter().flatten().map(|(key, _)| key).eq(["jwks.json"]));
+        let record = TlsRecord::from(stored);
+        assert_eq!((&*record.spec, record.provenance.digest), (&spec, spec.digest()));
+    }
+
+    #[test]
+    fn a_secret_from_before_key_sets_keeps_its_data_and_its_digest() {
+        let data = [("tls.crt", "c"), ("tls.key", "k")].map(|(key, text)| (key.to_owned(), ByteString(text.into())));
+        let old = Secret { data: Some(data.into()), ..Default::default() };
+        let record = TlsRecord::from(old.clone());
+        assert_eq!(record.provenance.digest, fairlead_proto::Digest::of(b"\x12\x01c\x1a\x01k"));
+        assert_eq!(TlsRecord::stored("east", &record.spec).data, old.data);
     }
 }
