@@ -9,6 +9,7 @@
 //! The crate `fairlead-translation` decides what to send and to write, and this one does all that waits. Every replica
 //! keeps the cache, and the holder of the Lease also plans, writes and talks to the hub.
 
+mod download;
 mod link;
 mod metrics;
 mod probes;

@@ -1,5 +1,6 @@
 //! The life of the process: watch always, and lead while the Lease is ours.
 
+mod downloader;
 mod fetcher;
 mod optional_crd;
 mod term;

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::downloader::Downloader;
 use super::fetcher::Fetcher;
 use crate::link::{LinkEvent, Process};
 use crate::metrics::Snapshot;
@@ -35,6 +36,8 @@ pub(super) struct Term<'a> {
     writer: Writer<Option<WorkItem>>,
     outbound: Option<mpsc::Sender<AgentMessage>>,
     fetcher: Fetcher,
+    /// The dry run does not wait for downloads, since a server may be slow or dead.
+    downloader: Downloader,
     registry: &'a Registry,
     /// When each job with a least interval may run again.
     not_before: HashMap<Job, Instant>,
@@ -68,6 +71,7 @@ impl<'a> Term<'a> {
             writer: Writer::new(process.client.clone(), CONCURRENT_WRITES),
             outbound: None,
             fetcher: Fetcher::new(process.client.clone()),
+            downloader: Downloader::default(),
             registry,
             not_before: HashMap::new(),
             dry_run: Some(BTreeSet::new()),
@@ -123,6 +127,10 @@ impl<'a> Term<'a> {
                 }
                 Some((fetch, content)) = self.fetcher.next() => {
                     let work_items = self.planner.fetched(fetch, content);
+                    self.push_all(Lane::Change, work_items);
+                }
+                Some((download, answer)) = self.downloader.next() => {
+                    let work_items = self.planner.downloaded(&download, answer);
                     self.push_all(Lane::Change, work_items);
                 }
                 work = self.queue.next_due() => self.push(Lane::Change, work),
@@ -210,9 +218,10 @@ impl<'a> Term<'a> {
             now: Timestamp::now(),
             instant: Instant::now(),
         };
-        let Effects { writes, events, fetches, woken, alarms } = self.planner.run(&work, env);
+        let Effects { writes, events, fetches, downloads, woken, alarms } = self.planner.run(&work, env);
         self.push_all(Lane::Change, woken);
         fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch, self.planner.tenant()));
+        downloads.into_iter().for_each(|download| self.downloader.start(download, self.planner.tenant()));
         alarms.into_iter().for_each(|(work, at)| self.queue.push_at(work, at));
         if let Some(dry_run) = &mut self.dry_run {
             dry_run.extend((!writes.is_empty() || !events.is_empty()).then_some(work));

@@ -6,6 +6,7 @@
 //!
 //! The exceptions are the reads that [`Reader`] calls untracked. Each caller says what runs its job again instead.
 
+mod download;
 mod facts;
 mod offers;
 pub(crate) mod outage;
@@ -24,6 +25,7 @@ use std::time::Duration;
 use fairlead_proto::Origin;
 use fairlead_runtime::{Key, Write};
 
+pub use self::download::{Download, Downloaded, Request, Server};
 pub use self::facts::Fact;
 pub use self::offers::offer_key;
 pub use self::output::Output;

@@ -8,9 +8,9 @@ use fairlead_proto::Digest;
 use fairlead_proto::put::Object;
 use fairlead_runtime::{Key, ObjectRef, Write};
 
-use super::Environment;
 use super::facts::{AnyFact, Fact, FactKey};
 use super::problems::KnownProblem;
+use super::{Downloaded, Environment, Request};
 use crate::catalog::{Desired, Id, Item};
 use crate::notice::Notice;
 
@@ -31,6 +31,9 @@ pub(super) struct Stated {
     pub new_events: Vec<Write>,
     pub problems: Vec<KnownProblem>,
     pub incomplete: bool,
+    pub download: Option<Request>,
+    /// The answer to an earlier run's download, until the job takes it.
+    pub downloaded: Option<Downloaded>,
     /// What the work item keeps from one run to the next.
     pub state: Option<Box<dyn Any + Send>>,
 }
@@ -63,6 +66,17 @@ impl Output<'_> {
     /// Sends a write, unless one to the same object is under way. Either way the job runs again afterwards.
     pub fn write(&self, write: Write) {
         self.record.borrow_mut().writes.push(write);
+    }
+
+    /// Starts a download, in place of any that this work item still waits for. The job runs again with the answer, if
+    /// it has [remembered](Self::remember) something.
+    pub(crate) fn download(&self, request: Request) {
+        self.record.borrow_mut().download = Some(request);
+    }
+
+    /// Takes the answer to this work item's last download. Only the first run after the answer can take it.
+    pub(crate) fn downloaded(&self) -> Option<Downloaded> {
+        self.record.borrow_mut().downloaded.take()
     }
 
     /// Whether a write to `target` would be sent now.

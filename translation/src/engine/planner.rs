@@ -17,7 +17,7 @@ use super::offers::OfferCache;
 use super::outage::Link;
 use super::output::{Output, Stated};
 use super::reader::{Reads, Wait};
-use super::{Dependency, Job, JobContext, ProblemStore, Reader, Registry, WorkItem, outage};
+use super::{Dependency, Download, Downloaded, Job, JobContext, ProblemStore, Reader, Registry, WorkItem, outage};
 use crate::cache::{Change, ClusterCache, Content, ContentKind, Expiry, Fetch};
 use crate::catalog::{Answer, Catalog, Desired, Id, Item};
 use crate::options::Options;
@@ -55,6 +55,8 @@ pub struct Effects {
     pub events: Vec<Write>,
     /// Objects to read, and to hand to [`Planner::fetched`].
     pub fetches: Vec<Fetch>,
+    /// Downloads to carry out, and to answer with [`Planner::downloaded`]. Nothing should wait for them.
+    pub downloads: Vec<Download>,
     /// Work items to run.
     pub woken: Vec<WorkItem>,
     /// Work items to run later.
@@ -105,11 +107,14 @@ struct LastRun {
     lasting_events: Vec<ObjectRef>,
     waits: Vec<(Wait, Instant)>,
     state: Option<Box<dyn Any + Send>>,
+    /// The serial number of the download that the work item waits for.
+    awaited_download: Option<u64>,
+    downloaded: Option<Box<Downloaded>>,
 }
 
 impl LastRun {
     fn is_empty(&self) -> bool {
-        let Self { reads, objects, facts, lasting_events, waits, state } = self;
+        let Self { reads, objects, facts, lasting_events, waits, state, .. } = self;
         reads.len() + objects.len() + facts.len() + lasting_events.len() + waits.len() == 0 && state.is_none()
     }
 }
@@ -128,6 +133,8 @@ pub struct Planner {
     unused_secrets: HashMap<Id, Instant>,
     checks: Vec<fn(&JobContext, &Object)>,
     problems: ProblemStore,
+    /// How many downloads jobs have stated.
+    downloads: u64,
 }
 
 impl Planner {
@@ -275,6 +282,17 @@ impl Planner {
         readers
     }
 
+    /// Takes in the answer to a download, and returns the work items that must run.
+    pub fn downloaded(&mut self, download: &Download, answer: Downloaded) -> Vec<WorkItem> {
+        match self.last_runs.get_mut(&download.work) {
+            Some(last_run) if last_run.awaited_download == Some(download.serial) => {
+                (last_run.awaited_download, last_run.downloaded) = (None, Some(answer.into()));
+                vec![download.work.clone()]
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// Runs one work item.
     pub fn run(&mut self, work: &WorkItem, env: Environment) -> Effects {
         let WorkItem { job, key } = work;
@@ -284,9 +302,10 @@ impl Planner {
         }
         let (interned, mut last_run) =
             self.last_runs.remove_entry(work).unwrap_or_else(|| (Arc::new(work.clone()), LastRun::default()));
+        let (state, downloaded) = (last_run.state.take(), last_run.downloaded.take().map(|answer| *answer));
         let cx = JobContext {
             reader: Reader { work, env, shared: &self.shared, waits: &last_run.waits, record: RefCell::default() },
-            out: Output { env, record: RefCell::new(Stated { state: last_run.state.take(), ..Stated::default() }) },
+            out: Output { env, record: RefCell::new(Stated { state, downloaded, ..Stated::default() }) },
         };
         (job.run)(&cx, key);
         let objects = std::mem::take(&mut cx.out.record.borrow_mut().objects);
@@ -295,11 +314,16 @@ impl Planner {
                 self.checks.iter().for_each(|check| check(&cx, object));
             }
         }
-        let Stated { facts, writes, lasting_events, new_events, problems, incomplete, state, .. } =
+        let Stated { facts, writes, lasting_events, new_events, problems, incomplete, state, download, .. } =
             cx.out.record.into_inner();
         let Reads { dependencies: reads, fetches, waits, alarm, missing_input } = cx.reader.record.into_inner();
         let alarms = alarm.map(|at| (work.clone(), at)).into_iter().collect();
         let mut effects = Effects { fetches, alarms, ..Effects::default() };
+        if let Some(request) = download {
+            self.downloads += 1;
+            last_run.awaited_download = Some(self.downloads);
+            effects.downloads.push(Download { work: work.clone(), request, serial: self.downloads });
+        }
         let provisional = incomplete || missing_input;
         (last_run.waits, last_run.state) = (waits, state);
         self.subscribe(&interned, &mut last_run, reads, provisional);
