@@ -31,6 +31,7 @@ replicas: 2
 # log, podLabels, podAnnotations and podSecurityContext.
 connector:
   # The names outside the cluster that an ExternalName Service may lead to, such as db.example.com or "*.vms.example.com".
+  # The agent fetches key sets for tokens from these names too, and from no other outside the cluster.
   externalNames: []
   replicas: 2
   # How long a connector that is told to stop goes on serving its open connections. At least 30.

@@ -32,6 +32,9 @@ pub struct Options {
     /// connections can end.
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     pub companion_drain: Duration,
+    /// How often a key set for tokens is downloaded again. The least is one second.
+    #[arg(long, default_value = "1m", value_parser = humantime::parse_duration)]
+    pub key_set_refresh: Duration,
     /// The port of /healthz and /readyz.
     #[arg(long, default_value_t = 8081)]
     pub probe_port: u16,
@@ -72,7 +75,8 @@ pub struct Tunnel {
     /// The relay's address, as host:port. Default: the hub's host, and the port that the hub names.
     #[arg(long, value_parser = relay_address)]
     pub relay_address: Option<String>,
-    /// The names outside the cluster that an ExternalName backend may have, such as db.example.com,*.example.net.
+    /// The names outside the cluster that an ExternalName backend or the URL of a key set may have,
+    /// such as db.example.com,*.example.net.
     #[arg(long, value_delimiter = ',')]
     pub external_names: Vec<String>,
     /// The cluster's DNS domain, by which an ExternalName is known as an alias of one of its Services.

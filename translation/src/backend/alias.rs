@@ -16,7 +16,7 @@ use crate::notice::{Notice, quoted};
 const ALIASES: usize = 4;
 
 /// Where a reference leads.
-pub(super) struct Located<'a> {
+pub(crate) struct Located<'a> {
     /// The aliases on the way, the one that was named first.
     pub aliases: Vec<(Key, &'a Service)>,
     /// The name of the port on each of `aliases` that lists it.
@@ -37,12 +37,12 @@ pub(super) fn chain<'a>(cx: &Reader<'a>, key: &Key) -> Vec<(Key, &'a Service)> {
 }
 
 /// Whether `key` is the Service by which pods reach the API server.
-pub(super) fn is_api_server(key: &Key) -> bool {
+pub(crate) fn is_api_server(key: &Key) -> bool {
     (&*key.namespace, &*key.name) == ("default", "kubernetes")
 }
 
 /// The number in a port's `targetPort`. On an ExternalName it is the port to dial, as it is for ingress-nginx.
-pub(super) fn target_number(port: &ServicePort) -> Option<u16> {
+pub(crate) fn target_number(port: &ServicePort) -> Option<u16> {
     match port.target_port.as_ref()? {
         IntOrString::Int(number) => u16::try_from(*number).ok().filter(|number| *number > 0),
         IntOrString::String(_) => None,
@@ -50,7 +50,7 @@ pub(super) fn target_number(port: &ServicePort) -> Option<u16> {
 }
 
 /// Follows a reference to a port of the Service `named`.
-pub(super) fn locate<'a>(
+pub(crate) fn locate<'a>(
     cx: &Reader<'a>,
     named: &Key,
     wanted: PortRef,
@@ -108,7 +108,12 @@ pub(super) fn locate<'a>(
 
 /// The Service of this cluster that an ExternalName names, as `NAME.NAMESPACE.svc` with or without the cluster's domain.
 fn aliased(cx: &Reader, service: &Service) -> Option<Key> {
-    let name = service.external_name()?.to_ascii_lowercase();
+    service_named(cx, service.external_name()?)
+}
+
+/// The Service of this cluster that has the DNS name `name`, whether or not it exists.
+pub(crate) fn service_named(cx: &Reader, name: &str) -> Option<Key> {
+    let name = name.to_ascii_lowercase();
     let labels: Vec<_> = name.trim_end_matches('.').splitn(4, '.').collect();
     let [service, namespace, "svc", domain @ ..] = &labels[..] else { return None };
     let own_domain = cx.options().tunnel.cluster_domain.trim_matches('.');

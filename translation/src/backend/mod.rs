@@ -1,6 +1,6 @@
 //! Turns one port of a Service into somewhere that Envoy can send to.
 
-mod alias;
+pub(crate) mod alias;
 mod client;
 pub(crate) mod companion;
 pub(crate) mod failover;

@@ -1,0 +1,44 @@
+//! Reads what a source keeps in a Secret or ConfigMap: the key set itself, or the authorities of its server.
+
+use fairlead_pki::secret::key_set;
+use fairlead_proto::{Origin, Reason, Secret, SecretContent, SecretKind};
+use fairlead_runtime::Key;
+
+use crate::cache::ContentKind;
+use crate::cache::contents::ConfigMapMetadata;
+use crate::engine::{JobContext, Reader};
+use crate::notice::Notice;
+use crate::tls::{self, Unusable};
+
+const DATA_KEY: &str = "jwks.json";
+
+/// Sends the key set in an object to the hub.
+pub(super) fn send(cx: &JobContext, holder: ContentKind, key: &Key, origin: Origin) -> Result<(), Notice> {
+    let content = cx.content(holder, key).ok_or_else(|| explain(cx, Unusable::Missing(holder, key.clone())))?;
+    let invalid = |cause| explain(cx, Unusable::Invalid(holder, key.clone(), cause));
+    let only = content.entries().next().filter(|_| content.entries().count() == 1).map(|(_, text)| text);
+    let text = content.text(DATA_KEY).or(only).ok_or_else(|| invalid(format!("it needs the key {DATA_KEY}")))?;
+    let keys = key_set::tidy(text).map_err(|cause| invalid(cause.to_string()))?;
+    let origin = Origin { uid: content.revision.uid.to_string(), ..origin };
+    tls::send(cx, Secret::new(origin, SecretContent::KeySet(&keys)));
+    Ok(())
+}
+
+/// The authorities in an object's `ca.crt`, in PEM.
+pub(super) fn authorities(cx: &Reader, (holder, key): &(ContentKind, Key)) -> Result<String, Notice> {
+    let bundle = tls::read(cx, *holder, key, SecretKind::Authorities).map_err(|cause| explain(cx, cause))?;
+    Ok(bundle.certificates)
+}
+
+fn explain(cx: &Reader, cause: Unusable) -> Notice {
+    // Which kinds are watched never changes while the agent runs.
+    let message = match cause {
+        Unusable::Missing(ContentKind::ConfigMap, key) if cx.untracked().store::<ConfigMapMetadata>().is_none() => {
+            format!(
+                "The agent cannot read the ConfigMap {key}, since gatewayAPI.enabled is off in its chart. Use a Secret."
+            )
+        }
+        cause => cause.to_string(),
+    };
+    Notice::warning(Reason::InvalidKeySet, message)
+}
