@@ -182,6 +182,14 @@ impl Rule {
     }
 }
 
+impl crate::Redirect {
+    /// Whether the redirect leaves a URL under HTTPS as it is.
+    pub fn only_asks_for_tls(&self) -> bool {
+        let Self { status: _, scheme, hostname, port, path, drop_query } = self;
+        scheme == "https" && hostname.is_empty() && [0, 443].contains(port) && path.is_none() && !drop_query
+    }
+}
+
 impl Route {
     /// Where the route's connections go, by any of its attachments.
     pub fn streams(&self) -> impl Iterator<Item = &WeightedDestination> {

@@ -21,6 +21,7 @@ pub mod nodes;
 pub mod notice;
 pub mod offline;
 pub mod options;
+mod policies;
 mod purge;
 pub mod sources;
 mod tls;

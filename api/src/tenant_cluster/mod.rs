@@ -8,6 +8,7 @@ mod imports;
 mod labels;
 mod ports;
 mod published_service;
+mod route_policy;
 mod router;
 
 pub use self::conditions::*;
@@ -18,6 +19,7 @@ pub use self::imports::*;
 pub use self::labels::*;
 pub use self::ports::*;
 pub use self::published_service::*;
+pub use self::route_policy::*;
 pub use self::router::*;
 
 /// The API group of Gateway API.
@@ -29,6 +31,7 @@ pub fn definitions() -> Vec<serde_json::Value> {
         exported_service_set::definition(),
         import_listeners::definition(),
         published_service::definition(),
+        route_policy::definition(),
         router::definition(),
     ]
 }

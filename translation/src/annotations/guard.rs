@@ -60,15 +60,28 @@ impl Guard {
                 guard = guard.and(&Self::closed(Notice::warning(Reason::MisspeltGuard, message)));
             }
         }
+        guard.without(&Vec::from_iter(denied))
+    }
+
+    /// Admits the clients that pass this guard and lie in none of the networks `denied`.
+    pub fn without(mut self, denied: &[IpNet]) -> Self {
         if denied.is_empty() {
-            return guard;
+            return self;
         }
-        let everyone = [IpNet::V4(Default::default()), IpNet::V6(Default::default())];
-        let (denied, mut left) = (Vec::from_iter(denied), BTreeSet::new());
-        for network in guard.admitted.take().unwrap_or_else(|| everyone.into()) {
-            subtract(network, &denied, &mut left);
+        let mut left = BTreeSet::new();
+        for network in self.admitted.take().unwrap_or_else(|| everyone().into()) {
+            subtract(network, denied, &mut left);
         }
-        guard.and(&Self::admitting(left))
+        self.and(&Self::admitting(left))
+    }
+
+    /// Admits a client if the first of `rules` with its network allows it, or if none has its network, as nginx does.
+    pub fn of_first_match(rules: &[(bool, IpNet)]) -> Self {
+        let (mut admitted, mut denied) = (BTreeSet::new(), Vec::new());
+        for (allows, network) in rules.iter().copied().chain(everyone().map(|all| (true, all))) {
+            if allows { subtract(network, &denied, &mut admitted) } else { denied.push(network) }
+        }
+        if denied.is_empty() { Self::default() } else { Self::admitting(admitted) }
     }
 
     /// Reads the guards of the Service that something else sends to. Its `loadBalancerSourceRanges`, in either
@@ -192,6 +205,11 @@ impl Guard {
         }
         Self { admitted: Some(networks), faults: Vec::new() }
     }
+}
+
+/// The networks that hold every client.
+pub fn everyone() -> [IpNet; 2] {
+    [IpNet::V4(Default::default()), IpNet::V6(Default::default())]
 }
 
 /// Whether [`Guard::read`] deals with `key`, as a guard or as a misspelt guard. Other readers must then leave it out.

@@ -106,7 +106,7 @@ pub(crate) fn locate<'a>(
     Ok(Located { aliases, alias_ports, key, service, port, carried })
 }
 
-/// The Service of this cluster that an ExternalName names, as `NAME.NAMESPACE.svc` with or without the cluster's domain.
+/// The Service of this cluster that an ExternalName names.
 fn aliased(cx: &Reader, service: &Service) -> Option<Key> {
     service_named(cx, service.external_name()?)
 }

@@ -7,6 +7,7 @@ pub(crate) mod failover;
 pub(crate) mod grants;
 pub(crate) mod mirror;
 mod node_port;
+pub(crate) mod outside;
 pub(crate) mod persistence;
 pub(crate) mod pods;
 mod protocol;
@@ -18,10 +19,11 @@ pub(crate) mod tunnel;
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::Algorithm;
-use fairlead_proto::{Destination, DestinationName, ExportRef, Persistence, Port, Protocol, Reason, names};
+use fairlead_proto::{Backend, Destination, DestinationName, ExportRef, Persistence, Port, Protocol, Reason, names};
 use fairlead_runtime::Key;
 
 use self::alias::Located;
+pub(crate) use self::alias::service_named;
 pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
 pub use self::persistence::Traffic;
@@ -165,6 +167,21 @@ pub fn guard(cx: &Reader, key: &Key) -> Guard {
     let each = chain.into_iter().chain(original.iter().flat_map(|original| alias::chain(cx, original)));
     let guards = each.map(|(key, service)| Guard::of_backend(service).on(&format!("Service {key}")));
     guards.reduce(|all, next| all.and(&next)).unwrap_or_default()
+}
+
+/// Whether no ready pod is behind a port of a Service, and the port's `backends` have nothing to fail over to.
+pub(crate) fn has_no_pods(cx: &JobContext, service: &Key, port: Port, backends: &[Backend]) -> bool {
+    let [Backend { target: Some(target), .. }] = backends else { return false };
+    match target {
+        Target::NodePort(_) => pods::emptiness(cx, service, port).is_some(),
+        Target::Tunnel(to) => *to.service == *service.name && tunnel::pod_set::is_empty(cx, service, port),
+        Target::Export(_) => false,
+    }
+}
+
+/// The number of a Service's first port, or 80 if there is none.
+pub(crate) fn first_port(cx: &Reader, service: &Key) -> u32 {
+    cx.service(service).and_then(|it| it.ports().first()).map_or(80, |port| port.port.unsigned_abs())
 }
 
 /// Checks that a port can be sent to. Unlike [`resolve`], this asks for nothing.

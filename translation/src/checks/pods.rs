@@ -2,13 +2,12 @@
 //!
 //! No Event is written, since a backend is empty for a while at every first deployment.
 
-use fairlead_proto::backend::Target;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Backend, DestinationName, Origin, Port, Protocol, Reason, Route};
+use fairlead_proto::{Backend, DestinationName, Origin, Port, Protocol, Reason, Route, Rule};
+use fairlead_proto::filters::FilterRef;
 use fairlead_runtime::Key;
 
-use crate::backend::pods;
-use crate::backend::tunnel::pod_set;
+use crate::backend;
 use crate::engine::{JobContext, KnownProblem};
 use crate::notice::Notice;
 
@@ -26,9 +25,11 @@ pub(crate) fn review(cx: &JobContext, object: &Object) {
         }
         Object::Route(route @ Route { origin: Some(origin), .. }) => {
             let cases = route.rules.iter().flat_map(|rule| &rule.cases).flat_map(|case| &case.forward_to);
-            let all = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(&route.stream);
+            let all = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(route.streams());
             // A destination that gets only copies of requests fails none.
-            let used: std::collections::HashSet<_> = all.map(|weighted| &weighted.destination).collect();
+            let filters = route.rules.iter().flat_map(Rule::all_filters).filter(|filter| filter.authenticates());
+            let asked = filters.filter_map(FilterRef::destination);
+            let used: std::collections::HashSet<_> = all.map(|weighted| &weighted.destination).chain(asked).collect();
             for destination in route.destinations.iter().filter(|it| used.contains(&it.name)) {
                 if let Some((service, port)) = service_port(&destination.name) {
                     depend(cx, &origin.kind, &key(origin), (&service, port), &destination.backends);
@@ -47,13 +48,7 @@ fn service_port(destination: &str) -> Option<(Key, Port)> {
 /// Gives the `user` of this kind a problem for as long as no ready pod is behind a port of a Service, and the port's
 /// `backends` have nothing to fail over to.
 pub fn depend(cx: &JobContext, kind: &str, user: &Key, (service, port): (&Key, Port), backends: &[Backend]) {
-    let [Backend { target: Some(target), .. }] = backends else { return };
-    let is_empty = match target {
-        Target::NodePort(_) => pods::emptiness(cx, service, port).is_some(),
-        Target::Tunnel(tunnel) => *tunnel.service == *service.name && pod_set::is_empty(cx, service, port),
-        Target::Export(_) => false,
-    };
-    if is_empty {
+    if backend::has_no_pods(cx, service, port, backends) {
         let message = format!("The Service {service} has no ready pod behind its port {port}.");
         cx.out.report(KnownProblem::of(kind, user, Notice::warning(Reason::NoReadyPods, message)));
     }

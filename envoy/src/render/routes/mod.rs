@@ -279,7 +279,7 @@ impl Entry {
             variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &joined(*place)))).collect(),
             forbidden: needs_address.then(|| encode(&forbidden, &[])),
             upgrades: spec.upgrades.as_slice().into(),
-            only_asks_for_tls: barrier.is_none() && spec.redirect.as_ref().is_some_and(redirect::only_asks_for_tls),
+            only_asks_for_tls: barrier.is_none() && spec.redirect.as_ref().is_some_and(Redirect::only_asks_for_tls),
             reach,
             services: services([rule]),
             proof,

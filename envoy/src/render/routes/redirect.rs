@@ -14,12 +14,6 @@ use super::condition::{Condition, header};
 use super::headers::Changes;
 use crate::render::wire::text;
 
-/// Whether `redirect` leaves a URL under HTTPS as it is.
-pub fn only_asks_for_tls(redirect: &Redirect) -> bool {
-    let Redirect { status: _, scheme, hostname, port, path, drop_query } = redirect;
-    scheme == "https" && hostname.is_empty() && [0, 443].contains(port) && path.is_none() && !drop_query
-}
-
 pub fn routes(redirect: &Redirect, rule: &Rule, condition: &Condition, place: Place) -> Vec<Route> {
     let usual = |tls| if tls { 443 } else { 80 };
     let tls = if redirect.scheme.is_empty() { place.tls } else { redirect.scheme == "https" };

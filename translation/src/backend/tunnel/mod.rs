@@ -40,6 +40,8 @@ struct PortUse {
     needed: bool,
     /// The peers, if the job is the Service's export.
     peers: Option<Peers>,
+    /// The name outside the cluster to dial, if the Service exists only as a stream's target.
+    outside: Option<String>,
 }
 
 /// A port that must be published: it is needed, or is still draining.
@@ -65,7 +67,12 @@ impl Fact for Unpublished {}
 
 /// Has a port published, for as long as the job repeats this.
 pub(super) fn need(cx: &JobContext, service: &Key, port: Port, peers: Option<&Peers>) {
-    publish_use(cx, PortUse { service: service.clone(), port, needed: true, peers: peers.cloned() });
+    publish_use(cx, PortUse { service: service.clone(), port, needed: true, peers: peers.cloned(), outside: None });
+}
+
+/// Has a port of the outside name `name` published as that of `service`, for as long as the job repeats this.
+pub(super) fn need_outside(cx: &JobContext, service: &Key, port: Port, name: &str) {
+    publish_use(cx, PortUse { service: service.clone(), port, needed: true, peers: None, outside: Some(name.into()) });
 }
 
 fn publish_use(cx: &JobContext, port_use: PortUse) {
@@ -120,7 +127,7 @@ fn observe_existing(cx: &JobContext, key: &Key) {
         return cx.out.write(Write::delete::<PublishedService>(key, &published.revision));
     }
     for port in ports {
-        publish_use(cx, PortUse { service: service.clone(), port, needed: false, peers: None });
+        publish_use(cx, PortUse { service: service.clone(), port, needed: false, peers: None, outside: None });
     }
 }
 
@@ -130,7 +137,8 @@ fn debounce(cx: &JobContext, key: &Key) {
     let needed = uses.iter().any(|port_use| port_use.needed);
     if needed || transport::keeps_unused(cx) || !cx.has_lasted("drain", cx.options().companion_drain) {
         let peers = uses.iter().find_map(|port_use| port_use.peers.clone());
-        cx.out.publish(&first.service, WantedPort(PortUse { needed, peers, ..PortUse::clone(first) }));
+        let outside = uses.iter().find_map(|port_use| port_use.outside.clone());
+        cx.out.publish(&first.service, WantedPort(PortUse { needed, peers, outside, ..PortUse::clone(first) }));
     }
 }
 
@@ -167,6 +175,12 @@ fn describe(
     wanted: &[&PortUse],
     old: Option<&PublishedServiceSpec>,
 ) -> Option<PublishedServiceSpec> {
+    if let Some(name) = wanted.iter().find_map(|port_use| port_use.outside.clone()) {
+        let ports = wanted.iter().map(|port_use| PublishedPort { port: port_use.port.to_string(), ..Default::default() });
+        let (namespace, service) = (key.namespace.to_string(), key.name.to_string());
+        let external_name = Some(name);
+        return Some(PublishedServiceSpec { namespace, service, external_name, ports: ports.collect(), ..Default::default() });
+    }
     let allowed = |name: &str| allows_external_name(&cx.options().tunnel.external_names, name);
     let service: Option<&Entry<Service>> = cx
         .service(key)

@@ -81,6 +81,9 @@ pub(super) struct Entries {
     pub room: usize,
 }
 
+/// The list in a policy's status.
+pub(super) const ANCESTORS: Entries = Entries { list: "ancestors", reference: "ancestorRef", room: 16 };
+
 impl Entries {
     /// The status with one entry of ours for each of `references`, if that differs from `status`. `edit` gets the
     /// index of a reference and its conditions.

@@ -96,6 +96,7 @@ impl Listener {
                 kinds: kinds.to_vec(),
                 namespaces: Namespaces::Same,
                 passthrough,
+                asks_for_certificates: false,
                 closed: false,
             },
             carries,
@@ -230,6 +231,7 @@ impl<'a, 'p> Merger<'a, 'p> {
         let cx = self.cx;
         if let Some(validation) = self.frontend.and_then(|frontend| validation(frontend, fields.port)) {
             let sends = listener.refusal.is_none();
+            listener.socket.asks_for_certificates = true;
             let references = validation.ca_certificate_refs.iter().map(|one| Reference {
                 group: &one.group,
                 kind: &one.kind,

@@ -4,7 +4,7 @@
 //! ```text
 //!               ┌─────── PortClaim ──────┐
 //!               ▼                        │
-//! Gateway ─▶ layout ───── Parent ─────▶ route ───── Use ─────▶ policy
+//! Gateway ─▶ layout ───── Parent ─────▶ route ───── Use ─────▶ backend_tls, route_policy
 //!               │                        │
 //!               └─ Report ─▶ report ◀─ Attached
 //! ```
@@ -22,7 +22,8 @@ mod infrastructure;
 mod layout;
 mod listeners;
 mod objects;
-mod policy;
+mod backend_tls;
+mod route_policy;
 mod purge;
 mod report;
 mod route;
@@ -40,7 +41,8 @@ pub(crate) fn register(registry: &mut Registry, own_class: &str) {
     registry.for_each::<class::Class>(class::JOB);
     registry.for_each::<objects::Gateway>(report::GATEWAY);
     registry.for_each::<objects::ListenerSet>(report::LISTENER_SET);
-    registry.for_each::<policy::Policy>(policy::JOB);
+    registry.for_each::<backend_tls::Policy>(backend_tls::JOB);
+    registry.for_each::<route_policy::Policy>(route_policy::JOB);
     route::register(registry);
     registry.watch::<grants::Grant>();
     registry.watch::<Namespace>();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::class::Class;
 use super::objects::{Gateway, ListenerSet};
-use super::policy::Policy;
+use super::backend_tls::Policy;
 use super::route::RouteKind;
 use crate::cache::{Source, Watched};
 
@@ -22,8 +22,10 @@ pub(crate) async fn purge(client: &Client) -> Result<usize> {
     for source in RouteKind::ALL.map(RouteKind::source) {
         writes += sweep_source(client, &source, |route| without_our_entries(route, "/status/parents")).await?;
     }
-    Ok(writes
-        + sweep_source(client, &Policy::SOURCE, |policy| without_our_entries(policy, "/status/ancestors")).await?)
+    for source in [Policy::SOURCE, super::route_policy::Policy::SOURCE] {
+        writes += sweep_source(client, &source, |policy| without_our_entries(policy, "/status/ancestors")).await?;
+    }
+    Ok(writes)
 }
 
 /// Deletes a class that the agent created. Any other gets its status cleared, to the CRD's "Waiting for controller".

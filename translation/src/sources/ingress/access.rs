@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::Reason;
-use ipnet::IpNet;
 
+use super::snippets;
 use crate::annotations::{Guard, guard, spelling, values};
 use crate::notice::Notice;
 
@@ -43,17 +43,15 @@ const RESTRICTIONS: [&str; 22] = [
 /// These names only exempt clients from rate limits.
 const RATE_LIMIT_EXEMPTIONS: [&str; 2] = ["limitwhitelist", "limitallowlist"];
 
-/// Directives that only add headers to a response.
-const HARMLESS_DIRECTIVES: [&str; 3] = ["add_header", "more_set_headers", "more_clear_headers"];
-
 /// The guard of an Ingress or an IngressClass. It admits nobody if any of the object's restrictions cannot be enforced.
-pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<String, String>) -> Guard {
+/// `is_read` picks the keys that are dealt with elsewhere.
+pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<String, String>, is_read: fn(&str) -> bool) -> Guard {
     let mut guard = Guard::read(annotations);
     // cert-manager gives its solvers a list of all addresses. As a guard, it would end open connections when it goes.
-    if guard.covers(&Guard::of_networks([IpNet::V4(Default::default()), IpNet::V6(Default::default())])) {
+    if guard.covers(&Guard::of_networks(guard::everyone())) {
         guard = Guard::default();
     }
-    let unhonoured = annotations.iter().filter(|(key, value)| is_unhonoured_restriction(key, value));
+    let unhonoured = annotations.iter().filter(|(key, value)| !is_read(key) && is_unhonoured_restriction(key, value));
     let unhonoured: Vec<_> = unhonoured.map(|(key, _)| key.as_str()).collect();
     if !unhonoured.is_empty() {
         let message = format!(
@@ -95,49 +93,21 @@ fn restricts(name: &str, value: &str) -> bool {
         return false;
     }
     let switched_off = values::is_off(value);
-    let harmless = name.ends_with("snippet") && directives(value).all(|word| HARMLESS_DIRECTIVES.contains(&word));
+    let harmless = name.ends_with("snippet") && snippets::translate(value).is_ok_and(|snippet| !snippet.restricts());
     let misspelt = |known: &str| strsim::damerau_levenshtein(&name, known) <= 3;
     let listed = RESTRICTIONS.iter().any(|part| name.contains(part));
     !switched_off && !harmless && (listed || ["authurl", "authtype", "authsecret"].into_iter().any(misspelt))
 }
 
-/// The first word of each statement of an nginx snippet.
-fn directives(snippet: &str) -> impl Iterator<Item = &str> {
-    let (mut quote, mut escaped, mut comment) = (None, false, false);
-    let ends = move |c: char| {
-        match (quote, c) {
-            _ if comment => comment = c != '\n',
-            _ if escaped => escaped = false,
-            (_, '\\') => escaped = true,
-            (Some(open), _) => quote = Some(open).filter(|open| *open != c),
-            (None, '"' | '\'') => quote = Some(c),
-            (None, '#') => comment = true,
-            (None, _) => return matches!(c, ';' | '{' | '}'),
-        }
-        false
-    };
-    snippet.split(ends).filter_map(|statement| {
-        statement
-            .lines()
-            .map(str::trim)
-            .find(|line| !line.is_empty() && !line.starts_with('#'))?
-            .split_whitespace()
-            .next()
-    })
+/// Parts `annotations` into the allowlists of ingress-nginx and the rest.
+pub(super) fn split_allowlists(annotations: &BTreeMap<String, String>) -> (BTreeMap<String, String>, BTreeMap<String, String>) {
+    let is_allowlist = |key: &str| ["/allowlist-source-range", "/whitelist-source-range"].iter().any(|name| key.ends_with(name));
+    annotations.clone().into_iter().partition(|(key, _)| is_allowlist(key))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_snippet_restricts_unless_it_only_adds_response_headers() {
-        let headers = "# it's only; headers\nmore_set_headers \"CSP: a; b\";\r\nadd_header X 'y;\\'z';\n";
-        assert!(!restricts("configuration-snippet", headers));
-        for more in ["deny all;", "# why\n  return 403", "if ($x) { return 403; }", "auth_request /a;"] {
-            assert!(restricts("configuration-snippet", &format!("{headers}{more}")), "{more}");
-        }
-    }
 
     #[test]
     fn a_restriction_is_recognised_when_misspelt_and_not_when_switched_off() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fairlead_api::tenant_cluster::ON_INGRESS_CLASSES;
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
-use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Reason, Server, validate};
+use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Reason, Server, hostnames, validate};
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::networking::v1::IngressClass;
 
@@ -163,7 +163,8 @@ fn with_listeners(
     }
     let before = |end: Option<&Claim>| {
         let kept = winners.iter().filter(|(_, claim)| end.is_none_or(|end| **claim < end));
-        LoadBalancer { listeners: listeners(settings, kept.map(|(host, claim)| (*host, *claim))), ..bare.clone() }
+        let secure = secure_servers(&kept.map(|(host, claim)| (*host, *claim)).collect(), terminated);
+        LoadBalancer { listeners: listeners(settings, secure), ..bare.clone() }
     };
     let whole = before(None);
     if validate::load_balancer(&whole).is_ok() {
@@ -177,13 +178,28 @@ fn with_listeners(
     before(Some(end))
 }
 
-fn listeners<'a>(settings: &Settings, secure: impl Iterator<Item = (&'a str, &'a Claim)>) -> Vec<Listener> {
-    let secure = secure.map(|(hostname, claim)| Server {
+/// The servers of port 443: one for each host that has a certificate, verifies clients or is passed through.
+fn secure_servers(winners: &BTreeMap<&str, &Claim>, terminated: &[&TlsClaims]) -> Vec<Server> {
+    let ending = |hostname: &str, claim: &Claim| Server {
         hostname: hostname.into(),
         mode: Mode::Https.into(),
         certificates: claim.certificate.iter().map(|certificate| certificate.name.clone()).collect(),
         client_validation: None,
-    });
+    };
+    let mut servers: BTreeMap<_, _> = winners.iter().map(|(host, claim)| (*host, ending(host, claim))).collect();
+    for (host, validation) in terminated.iter().flat_map(|one| &one.servers.validations) {
+        // A server of its own, so that the other hosts of a wildcard certificate ask for none.
+        if let Some(claim) = hostnames::covering(host).find_map(|name| winners.get(&*name)) {
+            servers.insert(host, Server { client_validation: Some(validation.clone()), ..ending(host, claim) });
+        }
+    }
+    for host in terminated.iter().flat_map(|one| &one.servers.passthrough) {
+        servers.insert(host, Server { hostname: host.clone(), mode: Mode::TlsPassthrough.into(), ..Server::default() });
+    }
+    servers.into_values().collect()
+}
+
+fn listeners(settings: &Settings, secure: Vec<Server>) -> Vec<Listener> {
     let listener = |(port, servers)| Listener {
         port,
         protocol: Protocol::Tcp.into(),
@@ -194,6 +210,6 @@ fn listeners<'a>(settings: &Settings, secure: impl Iterator<Item = (&'a str, &'a
         access_log: settings.access_log,
         ..Default::default()
     };
-    let ports = [(HTTP, vec![Server::default()]), (HTTPS, secure.collect())];
+    let ports = [(HTTP, vec![Server::default()]), (HTTPS, secure)];
     ports.into_iter().filter(|(_, servers)| !servers.is_empty()).map(listener).collect()
 }

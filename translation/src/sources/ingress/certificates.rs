@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_proto::{Reason, Rule, SecretKind, hostnames, validate};
+use fairlead_proto::{ClientValidation, Reason, SecretKind, hostnames, validate};
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::IngressTLS;
 
 use super::classes::Balancer;
-use super::conflict;
+use super::hosts::Host;
+use super::rules::Built;
+use super::{Site, conflict};
 use super::conflict::{Certificate, Claim};
 use super::objects::Ingress;
-use crate::cache::ContentKind;
+use crate::cache::{Content, ContentKind};
 use crate::checks::certificates::review;
 use crate::engine::{Fact, Job, JobContext};
 use crate::notice::Notice;
@@ -19,7 +21,7 @@ use crate::tls;
 
 /// Certificates have their own job, so that a renewal never waits for a backend, nor a rule for a Secret.
 const JOB: Job = Job::new("ingress-certificates", plan);
-const CERTIFICATE: &str = "certificate";
+pub(super) const CERTIFICATE: &str = "certificate";
 
 /// The Ingress is ours, and needs TLS on this load balancer.
 #[derive(PartialEq)]
@@ -27,6 +29,20 @@ struct TlsRequest {
     balancer: Balancer,
     /// The hosts that the Ingress redirects to HTTPS and does not list itself.
     redirected: Vec<String>,
+    /// Further names, each with the host whose certificate it gets.
+    aliases: Vec<(String, String)>,
+    /// The same for names that get it only if it is valid for them.
+    counterparts: Vec<(String, String)>,
+    servers: ServerSettings,
+}
+
+/// What some TLS servers do beside showing a certificate.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct ServerSettings {
+    /// What the server of each of some hosts asks of clients.
+    pub validations: BTreeMap<String, ClientValidation>,
+    /// The hosts whose TLS the backend ends.
+    pub passthrough: BTreeSet<String>,
 }
 
 impl Fact for TlsRequest {
@@ -39,6 +55,7 @@ pub(super) struct TlsClaims {
     pub ingress: Key,
     /// The Ingress's claims by hostname, which is empty for the default certificate.
     pub claims: BTreeMap<String, Claim>,
+    pub servers: ServerSettings,
 }
 
 /// The load balancer has no room for the hosts that this claim, or any younger, wins.
@@ -49,18 +66,31 @@ impl Fact for TlsClaims {}
 
 impl Fact for Full {}
 
-/// The hostnames that an Ingress's certificates are for.
-pub(super) fn secure_hosts(ingress: &Ingress) -> Vec<String> {
-    ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect()
+/// The hostnames that an Ingress has TLS for, by a certificate or by passing it through. `served` are its hosts.
+pub(super) fn secure_hosts(ingress: &Ingress, served: &[Host]) -> Vec<String> {
+    let mut all: Vec<_> = ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect();
+    let is_listed = |name: &str| all.iter().any(|own| !own.is_empty() && hostnames::covers(own, name));
+    let further = served.iter().filter(|host| host.passthrough || (is_listed(&host.written) && !is_listed(&host.name)));
+    all.extend(Vec::from_iter(further.map(|host| host.name.clone())));
+    all
 }
 
-/// Has the certificates for an Ingress's `own` hosts served, and those checked to which its `rules` redirect.
-pub(super) fn ask(cx: &JobContext, key: &Key, balancer: &Balancer, own: &[String], rules: &[Rule]) {
+/// Has the certificates for an Ingress's `own` hosts served, and those checked to which its rules redirect.
+pub(super) fn ask(site: &Site, served: &[Host], own: &[String], built: &Built) {
     let is_anothers = |host: &&String| !host.is_empty() && !own.iter().any(|own| hostnames::covers(own, host));
-    let redirected = rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
-    let redirected = Vec::from_iter(redirected.cloned().collect::<BTreeSet<_>>());
-    if !own.is_empty() || !redirected.is_empty() {
-        cx.out.publish(key, TlsRequest { balancer: balancer.clone(), redirected });
+    let redirected = built.rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
+    let servers = ServerSettings {
+        validations: served.iter().filter_map(|host| Some((host.name.clone(), host.validation.clone()?))).collect(),
+        passthrough: served.iter().filter(|host| host.passthrough).map(|host| host.name.clone()).collect(),
+    };
+    // No client can show a certificate without TLS.
+    let verified = servers.validations.keys().filter(is_anothers);
+    let redirected = Vec::from_iter(redirected.chain(verified).cloned().collect::<BTreeSet<_>>());
+    if !own.is_empty() || !redirected.is_empty() || !servers.validations.is_empty() {
+        let aliases = served.iter().filter(|host| host.name != host.written && own.contains(&host.name));
+        let aliases = aliases.map(|host| (host.name.clone(), host.written.clone())).collect();
+        let (balancer, counterparts) = (site.balancer.clone(), built.counterparts.clone());
+        site.cx.out.publish(site.key, TlsRequest { balancer, redirected, aliases, counterparts, servers });
     }
 }
 
@@ -73,7 +103,7 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 
 /// Sends the Secrets, and offers them to the load balancer.
 fn plan(cx: &JobContext, key: &Key) {
-    let Some(TlsRequest { balancer, redirected }) = cx.facts(key).next() else { return };
+    let Some(TlsRequest { balancer, redirected, aliases, counterparts, servers }) = cx.facts(key).next() else { return };
     let Some(ingress) = cx.get::<Ingress>(key) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
     let mut borrowing = redirected.clone();
@@ -86,6 +116,14 @@ fn plan(cx: &JobContext, key: &Key) {
             }
             _ => true,
         });
+        hosts.retain(|host| !servers.passthrough.contains(host));
+        if hosts.is_empty() {
+            continue;
+        }
+        let is_listed = |name: &str| hosts.iter().any(|host| hostnames::covers(host, name));
+        let follows = |(name, host): &&(String, String)| is_listed(host) && !is_listed(name);
+        let counterparts = Vec::from_iter(counterparts.iter().filter(follows).map(|(name, _)| name.clone()));
+        hosts.extend(Vec::from_iter(aliases.iter().filter(follows).map(|(name, _)| name.clone())));
         // With no Secret, the hosts get whichever certificate another Ingress has for them.
         let Some(secret) = entry.secret_name.as_deref().filter(|name| !name.is_empty()) else {
             borrowing.extend(hosts);
@@ -96,6 +134,8 @@ fn plan(cx: &JobContext, key: &Key) {
                 let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
                 notices.push(Notice::warning(Reason::InvalidCertificate, message));
             });
+        let leaf = cx.content(ContentKind::Secret, &key.sibling(secret)).and_then(Content::certificate);
+        hosts.extend(counterparts.into_iter().filter(|name| leaf.is_some_and(|leaf| leaf.is_for(name))));
         let certificate =
             certificate.ok().map(|it| Certificate { secret: key.sibling(secret), name: tls::send(cx, it) });
         let claim = Claim { empty: certificate.is_none(), created: ingress.created, ingress: key.clone(), certificate };
@@ -162,8 +202,8 @@ fn plan(cx: &JobContext, key: &Key) {
         );
         notices.push(Notice::warning(Reason::InvalidCertificate, message));
     }
-    if !claims.is_empty() {
-        cx.out.publish(&balancer.0, TlsClaims { ingress: key.clone(), claims });
+    if !claims.is_empty() || *servers != ServerSettings::default() {
+        cx.out.publish(&balancer.0, TlsClaims { ingress: key.clone(), claims, servers: servers.clone() });
     }
     let target = ObjectRef::of::<networking::Ingress>(key);
     served.into_iter().for_each(|(secret, hosts)| review(cx, &target, &ingress.revision.uid, &[secret], &hosts));

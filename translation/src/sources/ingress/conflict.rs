@@ -1,5 +1,6 @@
 //! Tells an Ingress which other Ingress of its load balancer has what it asks for.
 
+use fairlead_proto::Filter;
 use fairlead_runtime::Key;
 
 use crate::annotations::Guard;
@@ -25,10 +26,22 @@ pub(super) struct Certificate {
 }
 
 /// One Ingress's guard on a path. It applies whichever Ingress wins the path.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct PathGuard {
     pub ingress: Key,
     pub guard: Guard,
+    /// The filters that ask a client to prove who it is.
+    pub proofs: Vec<Filter>,
+    /// With `satisfy: any`, the networks whose clients need no proof.
+    pub exempt: Option<Vec<String>>,
+}
+
+impl PathGuard {
+    /// Whether a client that has given the proofs of `other` has given these too.
+    pub fn is_proved_by(&self, other: &Self) -> bool {
+        let is_as_strict = other.exempt.is_none() || (other.exempt == self.exempt && other.proofs == self.proofs);
+        self.proofs.is_empty() || (is_as_strict && self.proofs.iter().all(|proof| other.proofs.contains(proof)))
+    }
 }
 
 impl Fact for Claim {}
@@ -46,15 +59,15 @@ pub(super) fn best_rival<'a>(cx: &Reader<'a>, key: &Key, ingress: &Key) -> Optio
     cx.facts::<Claim>(key).filter(|other| other.ingress != *ingress).min()
 }
 
-/// Puts the guard of `ingress` on the path `key`, and returns the guards that other Ingresses have on that path.
-pub(super) fn exchange_guards<'a>(cx: &JobContext<'a>, key: &Key, ingress: &Key, guard: &Guard) -> Vec<&'a PathGuard> {
-    if !guard.is_open() {
-        let mut guard = guard.clone();
+/// Puts an Ingress's `own` guard on the path `key`, and returns the guards that other Ingresses have on that path.
+pub(super) fn exchange_guards<'a>(cx: &JobContext<'a>, key: &Key, own: &PathGuard) -> Vec<&'a PathGuard> {
+    if !own.guard.is_open() || !own.proofs.is_empty() {
+        let mut published = own.clone();
         // The faults are told where they can be mended.
-        guard.faults.clear();
-        cx.out.publish(key, PathGuard { ingress: ingress.clone(), guard });
+        published.guard.faults.clear();
+        cx.out.publish(key, published);
     }
-    cx.facts::<PathGuard>(key).filter(|other| other.ingress != *ingress).collect()
+    cx.facts::<PathGuard>(key).filter(|other| other.ingress != own.ingress).collect()
 }
 
 /// A host as a message names it.

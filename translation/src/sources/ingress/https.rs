@@ -2,14 +2,12 @@
 //!
 //! Both go by host, so they also apply to an Ingress that has no `tls` and shares its host with another that has.
 
-use fairlead_proto::text_match::Mode;
-use fairlead_proto::{
-    Case, FieldMatch, HeaderChanges, Match, Redirect, Rule, TextMatch, WeightedDestination, hostnames,
-};
+use fairlead_proto::{Match, Redirect, Rule, hostnames};
 use fairlead_runtime::Key;
 
 use super::classes::Balancer;
 use crate::engine::{Fact, Job, JobContext};
+use crate::policies::hsts::scheme_is;
 
 const AGGREGATE: Job = Job::new("ingress-secure-host", aggregate);
 const TLS: &str = "tls";
@@ -76,53 +74,5 @@ pub(super) fn redirect_the_rest(host: &str) -> Rule {
         matches: vec![Match { headers: vec![scheme_is("http")], ..Default::default() }],
         redirect: Some(Redirect { status: 308, scheme: "https".into(), ..Default::default() }),
         ..Default::default()
-    }
-}
-
-/// Matches requests with this scheme. Envoy sets the header itself, whatever the client sent.
-fn scheme_is(scheme: &str) -> FieldMatch {
-    let value = TextMatch { mode: Mode::Exact.into(), value: scheme.into() };
-    FieldMatch { name: "x-forwarded-proto".into(), value: Some(value) }
-}
-
-/// The header `Strict-Transport-Security`. Its defaults are those of ingress-nginx.
-#[derive(Debug)]
-pub(super) struct Hsts {
-    pub enabled: bool,
-    pub max_age_seconds: u32,
-    pub include_subdomains: bool,
-    pub preload: bool,
-}
-
-impl Default for Hsts {
-    fn default() -> Self {
-        Self { enabled: true, max_age_seconds: 365 * 86_400, include_subdomains: true, preload: false }
-    }
-}
-
-impl Hsts {
-    /// Adds the header to the backend's answers over HTTPS, or to the rule's own redirect.
-    pub fn add_to(&self, rule: &mut Rule) {
-        if !self.enabled {
-            return;
-        }
-        let subdomains = if self.include_subdomains { "; includeSubDomains" } else { "" };
-        let value =
-            format!("max-age={}{subdomains}{}", self.max_age_seconds, if self.preload { "; preload" } else { "" });
-        let set = [("strict-transport-security".to_owned(), value)].into();
-        let header = Some(HeaderChanges { set, ..Default::default() });
-        let with_header = |weighted: &WeightedDestination| WeightedDestination {
-            response_headers: header.clone(),
-            ..weighted.clone()
-        };
-        let destinations: Vec<_> = rule.forward_to.iter().map(with_header).collect();
-        if rule.redirect.is_some() {
-            rule.response_headers = header;
-        } else if rule.require_tls {
-            rule.forward_to = destinations;
-        } else if !destinations.is_empty() {
-            rule.cases =
-                vec![Case { headers: vec![scheme_is("https")], forward_to: destinations, ..Default::default() }];
-        }
     }
 }

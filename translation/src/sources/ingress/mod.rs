@@ -1,7 +1,7 @@
 //! Serves Ingresses: one Route for each Ingress, on the load balancer of its class.
 //!
 //! ```text
-//! Ingress ─▶ annotations, paths, https ─▶ rules ─▶ Route
+//! Ingress ─▶ annotations ─▶ hosts ─▶ effects, paths, https ─▶ rules ─▶ forwarding ─▶ Route
 //!    ▲  └──▶ certificates ─────────▶ balancer ─▶ LoadBalancer
 //!    └─ address ◀── balancer_status ◀──┘  ▲
 //! IngressClass ─▶ classes ────────────────┘
@@ -10,16 +10,25 @@
 mod access;
 mod address;
 mod annotations;
+mod backends;
 mod balancer;
 mod balancer_status;
+mod canary;
 mod certificates;
 mod classes;
 mod conflict;
+mod effects;
+mod forwarding;
+mod hosts;
 mod https;
 mod objects;
+mod own_urls;
+mod passthrough;
 mod paths;
 mod rules;
+mod snippets;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use fairlead_api::tenant_cluster::ACCEPTED;
@@ -32,9 +41,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::annotations::Behaviour;
-use self::classes::{Classes, Membership};
+pub use self::annotations::{ANNOTATIONS, Annotation, Support};
+use self::classes::{Balancer, Classes, Membership};
+use self::conflict::Claim;
 use self::https::SecureHosts;
 use self::objects::{Class, Ingress};
+use self::rules::Built;
+use crate::policies::{OwnUrls, Owner};
 use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::near_miss;
@@ -46,10 +59,30 @@ const JOB: Job = Job::new("ingress", plan);
 /// How long that may take before it is told.
 const PENDING_GRACE: Duration = Duration::from_secs(10);
 
+/// An Ingress that is being planned, and where it is served.
+#[derive(Clone, Copy)]
+struct Site<'s, 'a> {
+    cx: &'s JobContext<'a>,
+    key: &'s Key,
+    ingress: &'s Ingress,
+    balancer: &'s Balancer,
+    behaviour: &'s Behaviour,
+}
+
+impl<'a> Site<'_, 'a> {
+    fn claim(&self) -> Claim {
+        Claim { empty: false, created: self.ingress.created, ingress: self.key.clone(), certificate: None }
+    }
+
+    fn owner<'o>(&'o self, own_urls: OwnUrls<'o>) -> Owner<'o, 'a> {
+        Owner { cx: self.cx, kind: "Ingress", key: self.key, route: "-", own_urls, name_of: annotations::name_of }
+    }
+}
+
 pub(crate) fn register(registry: &mut Registry) {
     registry.for_each::<Ingress>(JOB);
     registry.for_each::<Class>(balancer::CLASS_JOB);
-    registry.watch_secrets();
+    registry.watch_certificates();
     registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
 }
 
@@ -79,17 +112,29 @@ fn plan(cx: &JobContext, key: &Key) {
     let balancer = class.balancer.clone();
 
     let mut notices = Vec::new();
-    let behaviour = Behaviour::read(ingress, &mut notices);
-    let secure = SecureHosts::announce(cx, &balancer, certificates::secure_hosts(ingress));
-    let (rules, destinations) = rules::build(cx, key, ingress, &balancer, &behaviour, &secure, &mut notices);
-    certificates::ask(cx, key, &balancer, &secure.own, &rules);
+    let behaviour = Behaviour::read(key, ingress, &mut notices);
+    let site = Site { cx, key, ingress, balancer: &balancer, behaviour: &behaviour };
+    let hosts = hosts::settle(&site, &mut notices);
+    // A canary's host has the TLS of its main Ingress.
+    let own = if behaviour.canary.is_none() { certificates::secure_hosts(ingress, &hosts) } else { Vec::new() };
+    let secure = SecureHosts::announce(cx, &balancer, own);
+    let built = match behaviour.canary {
+        Some(_) => {
+            notices.extend(canary::report(&site, hosts.iter().filter(|it| it.name == it.written).map(|it| &*it.name)));
+            Built::default()
+        }
+        None => rules::build(&site, &hosts, &secure, &mut notices),
+    };
+    certificates::ask(&site, &hosts, &secure.own, &built);
     let attachment = |port| Attachment { load_balancer: balancer.id(cx).1, port, ..Default::default() };
+    let passed = |(host, to)| Attachment { hostnames: vec![host], stream: vec![to], ..attachment(balancer::HTTPS) };
     let route = Route {
         origin: Some(origin),
         created: ingress.created.unsigned_abs(),
-        attachments: [balancer::HTTP, balancer::HTTPS].map(attachment).into(),
-        rules,
-        destinations,
+        attachments: [balancer::HTTP, balancer::HTTPS].map(attachment).into_iter().chain(built.streams.into_iter().map(passed)).collect(),
+        rules: built.rules,
+        destinations: built.destinations,
+        stream_source_ranges: built.stream_guard.ranges(),
         ..Default::default()
     };
     let answer = match sendable(route, &class, &mut notices) {
@@ -106,7 +151,10 @@ fn plan(cx: &JobContext, key: &Key) {
 
     let is_secure = !secure.own.is_empty();
     notices.extend_from_slice(address::show(cx, key, ingress, &class, is_secure, answer.is_some_and(is_served)));
-    notices.iter().for_each(|notice| cx.out.event_once(&target, &ingress.revision.uid, notice));
+    let mut told = HashSet::new();
+    for notice in notices.iter().filter(|notice| told.insert(&notice.message)) {
+        cx.out.event_once(&target, &ingress.revision.uid, notice);
+    }
 }
 
 /// Takes our addresses out of an Ingress, when the agent leaves for good.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use fairlead_api::tenant_cluster::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, OWN_LOAD_BALANCER};
+use fairlead_runtime::Key;
 use k8s_openapi::api::networking::v1 as networking;
-use k8s_openapi::api::networking::v1::{IngressLoadBalancerIngress, IngressSpec};
+use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressLoadBalancerIngress, IngressSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 
-use super::{access, classes};
+use super::{access, annotations, classes};
 use crate::annotations::{Guard, guard, values};
 use crate::cache::{Part, Source, Watched, created, without_tracking};
 
@@ -45,12 +46,36 @@ impl Watched for Ingress {
             created,
             deleting: metadata.deletion_timestamp.is_some(),
             class: spec.ingress_class_name.take().or(old_class).filter(|name| !name.is_empty()),
-            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default()).and_misplaced(&annotations),
+            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default(), |key| annotations::row(key).is_some()).and_misplaced(&annotations),
             annotations,
             spec,
             shows_ours: !shown.is_empty() && metadata.managed_fields.iter().flatten().any(wrote_status),
             shown,
         }
+    }
+
+    /// An Ingress is indexed by its hosts.
+    fn index_keys(&self, _: &Key) -> Vec<Key> {
+        self.hosts().map(Self::host_key).collect()
+    }
+}
+
+impl Ingress {
+    pub fn host_key(host: &str) -> Key {
+        Key::cluster(host)
+    }
+
+    /// The host of each rule. An Ingress with only a default backend has the empty host.
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        let rules = self.spec.rules.as_deref().unwrap_or_default();
+        let any = (rules.is_empty() && self.spec.default_backend.is_some()).then_some("");
+        rules.iter().map(|rule| rule.host.as_deref().unwrap_or_default()).chain(any)
+    }
+
+    /// The paths of `host`, in order.
+    pub fn paths(&self, host: &str) -> impl Iterator<Item = &HTTPIngressPath> {
+        let rules = self.spec.rules.iter().flatten().filter(move |rule| rule.host.as_deref().unwrap_or_default() == host);
+        rules.flat_map(|rule| &rule.http).flat_map(|http| &http.paths)
     }
 }
 
@@ -87,7 +112,7 @@ impl Watched for Class {
             default,
             has_parameters: spec.parameters.is_some(),
             marked: mark.map(|value| !values::is_off(&value)),
-            guard: access::guard(&annotations, &labels),
+            guard: access::guard(&annotations, &labels, |_| false),
             settings: classes::settings(&annotations).into_iter().chain(labels).collect(),
             annotations,
         }

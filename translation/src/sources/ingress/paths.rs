@@ -80,6 +80,11 @@ impl Path {
         Self { matches: TextMatch { mode: Mode::Prefix.into(), value }, open_ended: false, rest: "" }
     }
 
+    /// What the path takes of its host, as two Ingresses' paths are compared.
+    pub fn claim(&self) -> String {
+        claim(&self.matches)
+    }
+
     /// What `rewrite-target` makes of the path. The error is the cause and the remedy.
     pub fn rewrite(&self, target: &str) -> Result<PathChange, String> {
         let stem = target.strip_suffix(self.rest).filter(|_| !self.rest.is_empty());
@@ -95,6 +100,10 @@ impl Path {
         }
         validate::path(&change.value).map(|()| change).map_err(|cause| format!("in rewrite-target, {cause}"))
     }
+}
+
+pub(super) fn claim(matches: &TextMatch) -> String {
+    format!("{:?} {}", matches.mode(), matches.value)
 }
 
 /// Whether a path may rely on another Ingress to turn on nginx's regular expressions. Read as plain text, it would

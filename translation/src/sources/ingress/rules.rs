@@ -1,53 +1,67 @@
-//! Builds the rules of an Ingress, and their destinations.
+//! Builds the rules of an Ingress, and settles which Ingress has each path.
 
 use std::cmp::Reverse;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use fairlead_api::tenant_cluster::PortRef;
-use fairlead_proto::destination::HttpVersion;
+use fairlead_proto::filter::Kind;
 use fairlead_proto::text_match::Mode;
 use fairlead_proto::{
-    BackendTls, Destination, Match, PathChange, Protocol, Reason, Redirect, Rule, TextMatch, WeightedDestination,
-    validate,
+    Case, Destination, Match, PathChange, Reason, Redirect, Rule, TextMatch, WeightedDestination, validate,
 };
 use fairlead_runtime::Key;
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend};
 
 use super::access::FORBIDDEN;
 use super::annotations::{Behaviour, UNAVAILABLE};
-use super::classes::Balancer;
-use super::conflict::{Claim, PathGuard};
+use super::canary::Place;
+use super::conflict::PathGuard;
+use super::forwarding::{Forwarder, Target};
+use super::hosts::Host;
 use super::https::SecureHosts;
-use super::objects::Ingress;
 use super::paths::Path;
-use super::{access, conflict, https, paths};
+use super::snippets::Location;
+use super::{Site, access, canary, conflict, effects, hosts, https, passthrough, paths};
 use crate::annotations::Guard;
-use crate::backend;
-use crate::backend::{AppProtocol, Resolved, Traffic};
-use crate::engine::JobContext;
 use crate::notice::{Notice, quoted};
+use crate::policies::{Effects, hsts};
+use crate::{backend, policies};
 
 /// The start of the names of cert-manager's Services.
 const SOLVER: &str = "cm-acme-http-solver-";
-/// How long the old version serves while a backend is missing, since one watch can overtake another.
-const GRACE: Duration = Duration::from_secs(2);
 /// What an Ingress claims with the prefix `/`.
 const WHOLE_HOST: &str = "Prefix /";
+/// Makes a client open a connection of its own for the host.
+const MISDIRECTED: u32 = 421;
 
-struct Builder<'a> {
-    cx: &'a JobContext<'a>,
-    balancer: &'a Balancer,
-    claim: Claim,
-    secure: &'a SecureHosts<'a>,
-    notices: &'a mut Vec<Notice>,
-    drafts: Vec<Draft<'a>>,
+/// What an Ingress's Route holds.
+#[derive(Default)]
+pub(super) struct Built {
+    pub rules: Vec<Rule>,
+    pub destinations: Vec<Destination>,
+    /// Where the TLS connections of each host go that is passed through.
+    pub streams: Vec<(String, WeightedDestination)>,
+    /// The clients that may make those connections.
+    pub stream_guard: Guard,
+    /// The hosts that are only redirected, each with the host that it leads to.
+    pub counterparts: Vec<(String, String)>,
+}
+
+/// What holds for some rules of one host.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    host: &'a Host,
+    behaviour: &'a Behaviour,
+    effects: &'a Effects,
+}
+
+struct Builder<'s, 'a> {
+    site: &'s Site<'s, 'a>,
+    secure: &'s SecureHosts<'s>,
+    notices: &'s mut Vec<Notice>,
+    drafts: Vec<Draft<'s>>,
     /// The index of the draft for each host and path.
     claimed: BTreeMap<Key, usize>,
-    destinations: BTreeMap<String, Destination>,
-    /// The names of the destinations that speak HTTP/2 and may get upgrades.
-    upgradable: BTreeSet<String>,
 }
 
 /// A rule that lacks its destination, and the guards of the other Ingresses with its path.
@@ -58,62 +72,63 @@ struct Draft<'a> {
     /// What a message calls the rule.
     name: String,
     guard: Guard,
+    /// Whether the rule's author means it to refuse everyone.
+    denies_all: bool,
     /// The status to answer with, since serving the rule would be wrong.
     status: Option<u32>,
-    backend: Option<&'a IngressBackend>,
-    behaviour: &'a Behaviour,
+    backend: Option<(Place, &'a IngressBackend)>,
+    scope: Scope<'a>,
 }
 
 /// The rules and their destinations. A rule that loses to an older Ingress's is sent too, to take over with no gap.
-pub(super) fn build(
-    cx: &JobContext,
-    key: &Key,
-    ingress: &Ingress,
-    balancer: &Balancer,
-    behaviour: &Behaviour,
-    secure: &SecureHosts,
-    notices: &mut Vec<Notice>,
-) -> (Vec<Rule>, Vec<Destination>) {
-    if behaviour.canary {
-        let message = "This Ingress is not served, since a canary would get all of its paths' traffic or none. \
-                       Split traffic with the weights of an HTTPRoute.";
-        notices.push(Notice::warning(Reason::CanaryUnsupported, message));
-        return Default::default();
-    }
-    let bare = Behaviour::default();
-    let claim = Claim { empty: false, created: ingress.created, ingress: key.clone(), certificate: None };
-    let (drafts, claimed, destinations, upgradable) = Default::default();
-    let mut builder = Builder { cx, balancer, claim, secure, notices, drafts, claimed, destinations, upgradable };
-    let (sources, mut hosts) = (ingress.spec.rules.as_deref().unwrap_or_default(), BTreeSet::new());
-    for rule in sources {
-        let host = rule.host.as_deref().unwrap_or_default();
-        if let Some(cause) = validate::hostname(host).err().filter(|_| !host.is_empty()) {
-            builder.tell(Notice::warning(Reason::InvalidHost, format!("A rule is not served: {cause}.")));
-            continue;
-        }
-        if hosts.insert(host) {
-            builder.app_root(host, behaviour);
-        }
-        for path in rule.http.iter().flat_map(|http| &http.paths) {
+pub(super) fn build(site: &Site, hosts: &[Host], secure: &SecureHosts, notices: &mut Vec<Notice>) -> Built {
+    let Site { ingress, behaviour, .. } = *site;
+    let effects: Vec<_> = hosts.iter().map(|host| effects::on(site, host)).collect();
+    let bare = Behaviour::bare();
+    let bare_effects = Effects::of_all(&site.owner(&|_| None), &bare.policies);
+    let mut forwarder = Forwarder::new(site);
+    let mut builder = Builder { site, secure, notices, drafts: Vec::new(), claimed: BTreeMap::new() };
+    let mut built = Built::default();
+    for (host, effects) in hosts.iter().zip(&effects) {
+        let scope = Scope { host, behaviour, effects };
+        builder.notices.extend(effects.faults.iter().chain(&effects.notices).cloned());
+        effects.destinations.iter().for_each(|destination| forwarder.destinations.add(destination.clone()));
+        builder.app_root(scope);
+        behaviour.locations.iter().for_each(|location| builder.location(location, scope));
+        for path in ingress.paths(&host.written) {
             // cert-manager may add its path to the user's own Ingress, whose annotations are not meant for it.
-            builder.path(host, path, if leads_to_solver(path) { &bare } else { behaviour });
+            builder.path(path, if leads_to_solver(path) { Scope { host, behaviour: &bare, effects: &bare_effects } } else { scope });
         }
+        passthrough::add(site, host, effects, &mut forwarder, &mut built);
     }
-    if let Some(default) = &ingress.spec.default_backend {
-        hosts.extend(sources.is_empty().then_some(""));
-        hosts.iter().for_each(|host| builder.default_backend(host, default, behaviour));
+    for (host, effects) in hosts.iter().zip(&effects) {
+        ingress.spec.default_backend.iter().for_each(|it| builder.default_backend(it, Scope { host, behaviour, effects }));
     }
-    let mut rules: Vec<_> =
-        std::mem::take(&mut builder.drafts).into_iter().map(|draft| builder.finish(draft)).collect();
+    let drafts = std::mem::take(&mut builder.drafts);
+    let mut rules: Vec<_> = drafts.into_iter().map(|draft| builder.finish(draft, &mut forwarder)).collect();
     // The model tries a route's regular expressions in order, and nginx the longest first.
     let path = |rule: &Rule| rule.matches.first().and_then(|one| one.path.clone());
     let regex = |rule: &Rule| path(rule).filter(|path| path.mode() == Mode::Regex);
     rules.sort_by_cached_key(|rule| Reverse(regex(rule).map(|path| path.value.len())));
 
-    hosts.extend(secure.own.iter().map(String::as_str).filter(|host| validate::hostname(host).is_ok()));
-    hosts.retain(|host| !host.is_empty() && builder.redirects(host, behaviour) && !builder.is_taken_whole(host));
-    rules.extend(hosts.into_iter().map(https::redirect_the_rest));
-    (rules, backend::with_upgrade_variants(builder.destinations.into_values().collect(), &builder.upgradable))
+    for host in hosts.iter().filter(|host| behaviour.policies.www_redirect == Some(true) && host.name == host.written) {
+        let is_free = |other: &String| {
+            hosts.iter().all(|own| own.name != *other) && hosts::ingress_with_host(site.cx, site.balancer, other).is_none()
+        };
+        built.counterparts.extend(policies::www_counterpart(&host.name).filter(is_free).map(|other| (other, host.name.clone())));
+    }
+    let mut names: BTreeSet<_> = hosts.iter().map(|host| host.name.as_str()).collect();
+    names.extend(secure.own.iter().map(String::as_str).filter(|host| validate::hostname(host).is_ok()));
+    names.retain(|host| !host.is_empty() && builder.redirects(host, behaviour) && !builder.is_taken_whole(host));
+    names.retain(|host| built.counterparts.iter().all(|(other, _)| other != host));
+    rules.extend(names.into_iter().map(https::redirect_the_rest));
+    rules.extend(built.counterparts.iter().map(|(from, to)| policies::www_redirect(from, to)));
+
+    forwarder.finish();
+    builder.notices.append(&mut forwarder.notices);
+    builder.notices.extend_from_slice(&built.stream_guard.faults);
+    let used = rules.iter().flat_map(Rule::destinations).chain(built.streams.iter().map(|(_, to)| &to.destination));
+    Built { destinations: forwarder.destinations.named(used), rules, ..built }
 }
 
 fn leads_to_solver(path: &HTTPIngressPath) -> bool {
@@ -121,22 +136,14 @@ fn leads_to_solver(path: &HTTPIngressPath) -> bool {
         && path.path.as_deref().is_some_and(paths::is_challenge)
 }
 
-impl<'a> Builder<'a> {
-    fn tell(&mut self, notice: Notice) {
-        if !self.notices.contains(&notice) {
-            self.notices.push(notice);
-        }
-    }
-
-    fn path(&mut self, host: &str, source: &'a HTTPIngressPath, behaviour: &'a Behaviour) {
-        let text = source.path.as_deref().unwrap_or_default();
-        let mut draft = self.draft(host, format!("The path {}", quoted(text)), Some(&source.backend), behaviour);
+impl<'s> Builder<'s, '_> {
+    fn path(&mut self, source: &'s HTTPIngressPath, scope: Scope<'s>) {
+        let (text, behaviour) = (source.path.as_deref().unwrap_or_default(), scope.behaviour);
+        let mut draft = self.draft(format!("The path {}", quoted(text)), Some((canary::place(source), &source.backend)), scope);
         draft.rule.require_tls &= !paths::is_for_challenges(text);
 
-        let guarded = !draft.guard.is_open();
-        let use_regex = behaviour.use_regex
-            || behaviour.rewrite_target.is_some()
-            || (guarded && paths::may_be_regex(text, &source.path_type));
+        let guarded = !draft.guard.is_open() || scope.effects.is_guarded();
+        let use_regex = behaviour.uses_regex() || (guarded && paths::may_be_regex(text, &source.path_type));
         let path = match Path::read(text, &source.path_type, use_regex) {
             Ok(path) => path,
             Err(cause) if guarded => {
@@ -148,63 +155,69 @@ impl<'a> Builder<'a> {
             }
             Err(cause) => {
                 let message = format!("The path {} is not served: {cause}.", quoted(text));
-                return self.tell(Notice::warning(Reason::InvalidPath, message));
+                return self.notices.push(Notice::warning(Reason::InvalidPath, message));
             }
         };
         match behaviour.rewrite_target.as_ref().filter(|target| *target != text).map(|target| path.rewrite(target)) {
             // The rewrite may be what keeps clients from the rest of the backend.
             Some(Err(cause)) if draft.status.is_none() && !access::admits_nobody(&draft.guard) => {
-                self.tell(Notice::warning(
-                    Reason::InvalidPath,
-                    format!("The path {} answers 503: {cause}.", quoted(text)),
-                ));
+                let message = format!("The path {} answers 503: {cause}.", quoted(text));
+                self.notices.push(Notice::warning(Reason::InvalidPath, message));
                 draft.status = Some(UNAVAILABLE);
             }
             rewrite => draft.rule.rewrite_path = rewrite.and_then(Result::ok),
         }
-        draft.what = format!("{:?} {}", path.matches.mode(), path.matches.value);
+        draft.what = path.claim();
         draft.rule.guard_string_prefix = guarded && path.open_ended;
         draft.rule.matches = vec![Match { path: Some(path.matches), ..Default::default() }];
         self.add(draft);
     }
 
-    fn app_root(&mut self, host: &str, behaviour: &'a Behaviour) {
-        let Some(root) = &behaviour.app_root else { return };
+    fn app_root(&mut self, scope: Scope<'s>) {
+        let Some(root) = &scope.behaviour.app_root else { return };
         let path = Some(PathChange { value: root.clone(), prefix: false });
         let exact = TextMatch { mode: Mode::Exact.into(), value: "/".into() };
-        let mut draft = self.draft(host, "The redirect to app-root".into(), None, behaviour);
+        let mut draft = self.draft("The redirect to app-root".into(), None, scope);
         draft.what = "Exact /".into();
         draft.rule.matches = vec![Match { path: Some(exact), ..Default::default() }];
         draft.rule.redirect = Some(Redirect { status: 302, path, ..Default::default() });
         self.add(draft);
     }
 
-    fn default_backend(&mut self, host: &str, backend: &'a IngressBackend, behaviour: &'a Behaviour) {
-        let mut draft = self.draft(host, "The default backend".into(), Some(backend), behaviour);
+    fn location(&mut self, location: &Location, scope: Scope<'s>) {
+        let mut draft = self.draft(format!("The location {}", quoted(&location.text)), None, scope);
+        let Rule { hostname, single_label, require_tls, .. } = draft.rule;
+        draft.rule = Rule { hostname, single_label, require_tls, ..location.rule.clone() };
+        draft.what = location.rule.matches.iter().flat_map(|one| &one.path).map(paths::claim).collect();
+        draft.status = None;
+        if location.refuses {
+            (draft.guard, draft.denies_all) = (draft.guard.and(&Guard::of_networks([])), true);
+        }
+        self.add(draft);
+    }
+
+    fn default_backend(&mut self, backend: &'s IngressBackend, scope: Scope<'s>) {
+        let mut draft = self.draft("The default backend".into(), Some((Place::default(), backend)), scope);
         draft.what = "default".into();
         draft.rule.fallback = true;
         self.add(draft);
     }
 
-    fn draft(
-        &self,
-        host: &str,
-        name: String,
-        backend: Option<&'a IngressBackend>,
-        behaviour: &'a Behaviour,
-    ) -> Draft<'a> {
+    fn draft(&self, name: String, backend: Option<(Place, &'s IngressBackend)>, scope: Scope<'s>) -> Draft<'s> {
+        let (host, behaviour) = (&scope.host.name, scope.behaviour);
         let rule = Rule {
-            hostname: host.into(),
+            hostname: host.clone(),
             single_label: host.starts_with('*'),
             require_tls: self.redirects(host, behaviour),
             ..behaviour.template.clone()
         };
-        let backend = backend.filter(|_| rule.redirect.is_none());
-        let mut guard = behaviour.guard.clone();
-        if let Some(service) = backend.and_then(|backend| backend.service.as_ref()) {
-            guard = guard.and(&backend::guard(self.cx, &self.claim.ingress.sibling(&*service.name)));
+        let backend = backend.filter(|_| rule.redirect.is_none() && rule.status == 0);
+        let mut guard = scope.effects.guard.clone();
+        if let Some(service) = backend.as_ref().and_then(|(_, backend)| backend.service.as_ref()) {
+            guard = guard.and(&backend::guard(self.site.cx, &self.site.key.sibling(&*service.name)));
         }
-        Draft { rule, what: String::new(), name, guard, status: behaviour.status, backend, behaviour }
+        let denies_all = behaviour.denies_all || access::admits_nobody(&scope.host.guard) && scope.host.guard.faults.is_empty();
+        Draft { rule, what: String::new(), name, guard, denies_all, status: behaviour.status, backend, scope }
     }
 
     /// Whether plain requests for `host` are redirected to HTTPS.
@@ -216,17 +229,17 @@ impl<'a> Builder<'a> {
 
     /// Whether any Ingress has the prefix `/` of `host`, so that no request goes on to a wider hostname.
     fn is_taken_whole(&self, host: &str) -> bool {
-        let key = self.balancer.key(host, WHOLE_HOST);
-        self.claimed.contains_key(&key) || conflict::best_rival(self.cx, &key, &self.claim.ingress).is_some()
+        let key = self.site.balancer.key(host, WHOLE_HOST);
+        self.claimed.contains_key(&key) || conflict::best_rival(self.site.cx, &key, self.site.key).is_some()
     }
 
     /// Adds a draft. If its path has one already, the first stays and takes on the guard of the second.
-    fn add(&mut self, draft: Draft<'a>) {
-        draft.guard.faults.iter().for_each(|fault| self.tell(fault.clone()));
-        if access::admits_nobody(&draft.guard) && draft.guard.faults.is_empty() {
-            self.tell(access::nobody_passes());
+    fn add(&mut self, draft: Draft<'s>) {
+        self.notices.extend_from_slice(&draft.guard.faults);
+        if access::admits_nobody(&draft.guard) && draft.guard.faults.is_empty() && !draft.denies_all {
+            self.notices.push(access::nobody_passes());
         }
-        match self.claimed.entry(self.balancer.key(&draft.rule.hostname, &draft.what)) {
+        match self.claimed.entry(self.site.balancer.key(&draft.rule.hostname, &draft.what)) {
             Entry::Vacant(place) => {
                 place.insert(self.drafts.len());
                 self.drafts.push(draft);
@@ -235,80 +248,70 @@ impl<'a> Builder<'a> {
                 let first = &mut self.drafts[*place.get()];
                 first.guard = std::mem::take(&mut first.guard).and(&draft.guard);
                 first.rule.guard_string_prefix |= draft.rule.guard_string_prefix;
-                self.tell(draft.taken_by("an earlier rule of this Ingress"));
+                self.notices.push(draft.taken_by("an earlier rule of this Ingress"));
             }
         }
     }
 
     /// Settles the conflicts with other Ingresses, and returns the guard that all of them together put on the path.
     fn contest(&mut self, draft: &Draft) -> Guard {
-        let key = self.balancer.key(&draft.rule.hostname, &draft.what);
-        let winner = conflict::submit(self.cx, &key, &self.claim);
+        let (cx, key) = (self.site.cx, self.site.balancer.key(&draft.rule.hostname, &draft.what));
+        let winner = conflict::submit(cx, &key, &self.site.claim());
         if let Some(winner) = winner {
-            self.tell(draft.taken_by(&format!("the older Ingress {}", winner.ingress)));
+            self.notices.push(draft.taken_by(&format!("the older Ingress {}", winner.ingress)));
         }
-        let mut guard = draft.guard.clone();
-        for other in conflict::exchange_guards(self.cx, &key, &self.claim.ingress, &draft.guard) {
-            if winner.is_none() && !other.guard.covers(&draft.guard) {
-                self.tell(draft.guarded_by(other));
+        let (mut guard, proofs) = (draft.guard.clone(), draft.scope.effects.proofs());
+        let exempt = draft.scope.behaviour.satisfied_by.clone();
+        let own = PathGuard { ingress: self.site.key.clone(), guard: guard.clone(), proofs, exempt };
+        for other in conflict::exchange_guards(cx, &key, &own) {
+            // Its sign-in cannot be added to this rule, so nobody is known to pass it.
+            let refused = if other.is_proved_by(&own) { other.guard.clone() } else { Guard::of_networks([]) };
+            if winner.is_none() && !refused.covers(&draft.guard) {
+                self.notices.push(draft.guarded_by(other));
             }
-            guard = guard.and(&other.guard);
+            guard = guard.and(&refused);
         }
         guard
     }
 
-    fn finish(&mut self, draft: Draft) -> Rule {
+    fn finish(&mut self, draft: Draft, forwarder: &mut Forwarder) -> Rule {
         let guard = self.contest(&draft);
-        let Draft { mut rule, status, backend, behaviour, .. } = draft;
+        let Draft { mut rule, status, backend, denies_all, scope: Scope { host, behaviour, effects }, .. } = draft;
         rule.source_ranges = guard.ranges();
-        match (access::admits_nobody(&guard).then_some(FORBIDDEN).or(status), backend) {
-            (Some(status), _) => rule = Rule { status, redirect: None, rewrite_path: None, ..rule },
-            (None, None) => rule.rewrite_path = None,
-            (None, Some(backend)) => match self.destination(backend, behaviour) {
-                Ok(weighted) => rule.forward_to = vec![weighted],
-                Err(cause) => {
-                    self.tell(Notice {
-                        message: format!("{} Until then its paths answer 503.", cause.message),
-                        ..cause
-                    });
-                    rule.status = UNAVAILABLE;
-                }
-            },
+        let status = match access::admits_nobody(&guard) {
+            true if denies_all && [404, 410].contains(&rule.status) => Some(rule.status),
+            true => Some(FORBIDDEN),
+            false => status,
+        };
+        if !access::admits_nobody(&guard) {
+            let own_rewrites = rule.filters.pop();
+            effects.apply_settings(&mut rule);
+            effects.apply_filters(&mut rule);
+            // A location has only its own headers, as in nginx.
+            rule.filters.retain(|filter| own_rewrites.is_none() || !matches!(filter.kind, Some(Kind::HeaderRewrites(_))));
+            rule.filters.extend(own_rewrites);
         }
-        if rule.require_tls || self.secure.accepts_tls(&rule.hostname) {
-            behaviour.hsts.add_to(&mut rule);
+        match (status, backend) {
+            (Some(status), _) => {
+                // A text marks a refusal that is meant, and so is no problem to report.
+                let body = if denies_all { format!("{status}\n") } else { String::new() };
+                rule = Rule { status, body, redirect: None, rewrite_path: None, ..rule };
+            }
+            (None, None) => rule.rewrite_path = None,
+            // A browser may send the request on the connection of another host that has a wildcard certificate.
+            (None, Some(_)) if host.passthrough && rule.require_tls => rule.status = MISDIRECTED,
+            (None, Some((place, backend))) => {
+                let is_guarded = !behaviour.guard.is_open() || effects.is_guarded();
+                forwarder.forward(&mut rule, &Target { host, place: &place, backend, behaviour, guard: &guard, is_guarded });
+                let over_tls = Case { headers: vec![hsts::scheme_is("https")], status: MISDIRECTED, ..Case::default() };
+                rule.cases.splice(..0, host.passthrough.then_some(over_tls));
+            }
+        }
+        if let Some(hsts) = effects.hsts.filter(|_| rule.require_tls || self.secure.accepts_tls(&rule.hostname)) {
+            let may_be_plain = !rule.require_tls;
+            hsts.add_to(&mut rule, may_be_plain);
         }
         rule
-    }
-
-    fn destination(&mut self, backend: &IngressBackend, behaviour: &Behaviour) -> Result<WeightedDestination, Notice> {
-        let resource = || Notice::warning(Reason::BackendNotFound, "A backend is a resource. Name a Service instead.");
-        let service = backend.service.as_ref().ok_or_else(resource)?;
-        let key = self.claim.ingress.sibling(&*service.name);
-        let port = match service.port.as_ref().map(|port| (port.name.as_deref(), port.number)).unwrap_or_default() {
-            (Some(name), _) if !name.is_empty() => PortRef::Name(name),
-            (_, number) => PortRef::Number(number.unwrap_or_default().unsigned_abs()),
-        };
-        let resolved = backend::resolve(self.cx, &key, port, Protocol::Tcp, &behaviour.client, Traffic::Requests);
-        if resolved.is_err() && behaviour.guard.is_open() && !self.cx.has_lasted("a missing backend", GRACE) {
-            self.cx.out.mark_incomplete();
-        }
-        let Resolved { mut destination, notices, outage, protocol, persistence, .. } = resolved?;
-        notices.into_iter().chain(outage).for_each(|notice| self.tell(notice));
-        if behaviour.http2 && destination.http_version() != HttpVersion::Http2 {
-            destination.set_http_version(HttpVersion::Http2);
-            backend::vary(&mut destination, "h2");
-        }
-        if behaviour.backend_tls {
-            destination.tls = Some(BackendTls { unverified: true, ..Default::default() });
-            backend::vary(&mut destination, "unverified");
-        }
-        let name = destination.name.clone();
-        if destination.http_version() == HttpVersion::Http2 && !behaviour.grpc && protocol != AppProtocol::Grpc {
-            self.upgradable.insert(name.clone());
-        }
-        self.destinations.insert(name.clone(), destination);
-        Ok(WeightedDestination { weight: 1, destination: name, persistence, ..Default::default() })
     }
 }
 
@@ -318,10 +321,11 @@ impl Draft<'_> {
         Notice::warning(Reason::Conflict, format!("{name} for {host} is taken by {rival}. Remove one of them."))
     }
 
-    fn guarded_by(&self, PathGuard { ingress, .. }: &PathGuard) -> Notice {
+    fn guarded_by(&self, PathGuard { ingress, proofs, .. }: &PathGuard) -> Notice {
         let (name, host) = (&self.name, conflict::named(&self.rule.hostname));
+        let refuses = if proofs.is_empty() { "refuses" } else { "would ask to sign in" };
         let message = format!(
-            "{name} for {host} answers 403 to the clients that the Ingress {ingress} refuses, since that Ingress has \
+            "{name} for {host} answers 403 to the clients that the Ingress {ingress} {refuses}, since that Ingress has \
              it too. Remove one of them."
         );
         Notice::warning(Reason::Conflict, message)

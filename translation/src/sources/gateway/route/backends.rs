@@ -16,7 +16,7 @@ use crate::annotations::Guard;
 use crate::backend;
 use crate::backend::{AppProtocol, Client, Traffic, grants};
 use crate::notice::{Notice, quoted};
-use crate::sources::gateway::{policy, referent};
+use crate::sources::gateway::{backend_tls, referent};
 use crate::sources::router;
 
 pub(super) type BackendRef = HttpRouteRulesBackendRefs;
@@ -57,6 +57,13 @@ pub(super) struct Found {
 }
 
 impl Found {
+    /// Adds a destination, and returns its name.
+    pub fn add(&mut self, destination: Destination) -> String {
+        let name = destination.name.clone();
+        self.destinations.insert(name.clone(), destination);
+        name
+    }
+
     /// The destinations with these names, each once.
     pub fn named<'n>(&self, names: impl Iterator<Item = &'n String>) -> Vec<Destination> {
         let named = names.collect::<BTreeSet<_>>().into_iter().filter_map(|name| self.destinations.get(name));
@@ -108,8 +115,40 @@ impl Backends<'_, '_> {
         }
     }
 
+    /// The name of the destination for an auth server, which is spoken to in its own protocol whatever the route's is.
+    pub fn auth_destination(&mut self, service: &Key, port: u32, grpc: bool) -> Option<String> {
+        if !self.attached {
+            return Some(backend::destination_name(service, 1));
+        }
+        let (mut destination, _) = self.resolve(service, port, &Client::default(), Traffic::Copies)?;
+        if grpc {
+            destination.set_http_version(HttpVersion::Http2);
+        }
+        backend::vary(&mut destination, if grpc { "grpc-auth" } else { "auth" });
+        Some(self.found.add(destination))
+    }
+
     /// The name of the destination for a Service's port, if requests may go there.
     pub fn destination(&mut self, service: &Key, port: u32, client: &Client, traffic: Traffic) -> Option<String> {
+        let (mut destination, (protocol, persistence)) = self.resolve(service, port, client, traffic)?;
+        if self.context.kind == RouteKind::Grpc {
+            destination.set_http_version(HttpVersion::Http2);
+        }
+        let name = self.found.add(destination);
+        let is_upgradable = self.context.kind == RouteKind::Http && protocol == AppProtocol::Http2;
+        self.found.upgradable.extend(is_upgradable.then(|| name.clone()));
+        self.found.sessions.extend(persistence.map(|persistence| (name.clone(), persistence)));
+        Some(name)
+    }
+
+    /// The destination for a Service's port with the TLS that its policy asks for, its protocol and its sessions.
+    fn resolve(
+        &mut self,
+        service: &Key,
+        port: u32,
+        client: &Client,
+        traffic: Traffic,
+    ) -> Option<(Destination, (AppProtocol, Option<Persistence>))> {
         let RouteContext { cx, kind, .. } = *self.context;
         if !self.attached {
             return None;
@@ -131,14 +170,11 @@ impl Backends<'_, '_> {
             .iter()
             .for_each(|notice| cx.out.event_once(&self.context.target, &self.context.revision.uid, notice));
         let mut destination = resolved.destination;
-        if kind == RouteKind::Grpc {
-            destination.set_http_version(HttpVersion::Http2);
-        }
         if let Some(certificate) = self.client_certificate {
             // A policy on an alias comes before one on the Service that the alias leads to.
             let holders = &resolved.port_names;
-            self.found.policies.extend(holders.iter().flat_map(|(holder, _)| policy::naming(cx, holder)).cloned());
-            if let Some(tls) = holders.iter().find_map(|(holder, port_name)| policy::tls_for(cx, holder, port_name)) {
+            self.found.policies.extend(holders.iter().flat_map(|(holder, _)| backend_tls::naming(cx, holder)).cloned());
+            if let Some(tls) = holders.iter().find_map(|(holder, port_name)| backend_tls::tls_for(cx, holder, port_name)) {
                 self.found.opens_tls = true;
                 let presenting =
                     |client_certificate| tls.map(|tls| fairlead_proto::BackendTls { client_certificate, ..tls });
@@ -161,13 +197,7 @@ impl Backends<'_, '_> {
             self.found.unresolved.push(Notice::warning(Reason::UnsupportedProtocol, message));
             return None;
         }
-        let name = destination.name.clone();
-        self.found
-            .upgradable
-            .extend((kind == RouteKind::Http && resolved.protocol == AppProtocol::Http2).then(|| name.clone()));
-        self.found.sessions.extend(resolved.persistence.map(|persistence| (name.clone(), persistence)));
-        self.found.destinations.insert(name.clone(), destination);
-        Some(name)
+        Some((destination, (resolved.protocol, resolved.persistence)))
     }
 }
 

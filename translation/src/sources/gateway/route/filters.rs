@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::{Cors, HeaderChanges, PathChange, Redirect, RequestMirror, Rule, WeightedDestination};
+use fairlead_proto::{Cors, ExternalAuth, HeaderChanges, PathChange, Redirect, RequestMirror, Rule, WeightedDestination};
 use gateway_api::experimental::httproutes::{
-    HttpRouteRulesFilters as Filter, HttpRouteRulesFiltersCors, HttpRouteRulesFiltersRequestHeaderModifier,
+    HttpRouteRulesFilters as Filter, HttpRouteRulesFiltersCors, HttpRouteRulesFiltersExternalAuth, HttpRouteRulesFiltersRequestHeaderModifier,
     HttpRouteRulesFiltersRequestMirror, HttpRouteRulesFiltersRequestRedirect, HttpRouteRulesFiltersType as Type,
     HttpRouteRulesFiltersUrlRewritePath,
 };
@@ -44,7 +44,8 @@ pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) ->
             rule.request_mirrors.extend(request_mirror(filter.request_mirror.ok_or_else(incomplete)?, backends)?)
         }
         Type::Cors => rule.cors = Some(cors(filter.cors.ok_or_else(incomplete)?)),
-        Type::ExtensionRef | Type::ExternalAuth => return Err(format!("Fairlead has no {name} filter")),
+        Type::ExternalAuth => rule.filters.push(external_auth(filter.external_auth.ok_or_else(incomplete)?, backends)?.into()),
+        Type::ExtensionRef => return Err("Fairlead has no ExtensionRef filter, so target the rule with a RoutePolicy".into()),
     }
     Ok(())
 }
@@ -66,7 +67,7 @@ pub(super) fn weighted(
         redirect: None, cors: None, source_ranges: None, request_mirrors, filters,
         matches: _, fallback: _, hostname: _, single_label: _, forward_to: _, cases: _, status: _,
         timeout_millis: _, attempt_timeout_millis: _, retry: _, require_tls: _, guard_string_prefix: _, upgrades: _,
-        idle_timeout_millis: _, body: _,
+        idle_timeout_millis: _, body: _, rule_set: _,
     } = rule else { return Err(ONLY_ON_RULES.into()) };
     if !request_mirrors.is_empty() || !filters.is_empty() {
         return Err(ONLY_ON_RULES.into());
@@ -133,6 +134,24 @@ fn request_mirror(
             .destination(&service, port, &Client::default(), Traffic::Copies)
             .map(|destination| RequestMirror { destination, per_million, ..Default::default() }),
         _ => None,
+    })
+}
+
+fn external_auth(filter: HttpRouteRulesFiltersExternalAuth, backends: &mut Backends) -> Result<ExternalAuth, String> {
+    const UNREACHED: &str = "its auth server cannot be used, as the condition ResolvedRefs says";
+    let grpc = json!(filter.protocol) == "GRPC";
+    let Some(Target::Service(service, port)) = backends.check(&recast(&filter.backend_ref)?, false) else {
+        return Err(UNREACHED.into());
+    };
+    let lower = |names: Option<Vec<String>>| names.into_iter().flatten().map(|name| name.to_ascii_lowercase()).collect();
+    let (http, of_grpc) = (filter.http.filter(|_| !grpc).unwrap_or_default(), filter.grpc.unwrap_or_default());
+    Ok(ExternalAuth {
+        destination: backends.auth_destination(&service, port, grpc).ok_or(UNREACHED)?,
+        grpc,
+        path_prefix: http.path.filter(|path| !path.is_empty()).map(|path| format!("/{}", path.trim_start_matches('/'))).unwrap_or_default(),
+        request_headers: lower(if grpc { of_grpc.allowed_headers } else { http.allowed_headers }),
+        identity_headers: lower(http.allowed_response_headers),
+        body_bytes: filter.forward_body.and_then(|body| body.max_size).unwrap_or_default().try_into().unwrap_or(u32::MAX),
     })
 }
 

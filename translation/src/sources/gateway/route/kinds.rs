@@ -43,7 +43,7 @@ impl RouteKind {
         if self == Self::Udp { Protocol::Udp } else { Protocol::Tcp }
     }
 
-    pub(super) fn carries_requests(self) -> bool {
+    pub fn carries_requests(self) -> bool {
         matches!(self, Self::Http | Self::Grpc)
     }
 

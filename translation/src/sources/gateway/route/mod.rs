@@ -1,6 +1,6 @@
 //! Plans one route of any kind.
 //!
-//! `parents` finds its listeners, `rules` translates it with `matches`, `filters`, `persistence` and `backends`, and
+//! `parents` finds its listeners, `rules` translates it with `matches`, `filters`, `persistence`, `policies` and `backends`, and
 //! `status` reports.
 
 mod backends;
@@ -9,6 +9,7 @@ mod kinds;
 mod matches;
 mod parents;
 mod persistence;
+mod policies;
 mod rules;
 mod status;
 
@@ -16,7 +17,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Protocol, Reason, Route, SourceRanges, WeightedDestination, names, validate};
+use fairlead_proto::{Attachment, Kind, Protocol, Reason, Route, Rule, SourceRanges, WeightedDestination, names, validate};
 use fairlead_runtime::{Key, ObjectRef, Revision};
 
 use self::backends::{Backends, Found};
@@ -24,10 +25,11 @@ use self::kinds::Stored;
 pub(super) use self::kinds::{RouteKind, absent_kinds, register};
 use self::parents::Binding;
 pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, ParentListener, suggest_parent};
+use self::policies::{ListenerPolicies, RoutePolicies};
 use self::rules::Translation;
 use self::status::Outcome;
 use super::layout::Request;
-use super::{annotations, conditions, policy};
+use super::{annotations, conditions, backend_tls};
 use crate::annotations::Guard;
 use crate::backend::{Client, Traffic};
 use crate::catalog::Id;
@@ -148,10 +150,24 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
     let own_guard = context.route.meta.guard();
     // The hub has one Route for all parents, so it must pass the guard of each. A port has a guard of its own.
     let parents = bindings.iter().filter(|binding| binding.refusal.is_none() && !context.kind.takes_port());
-    let guard = parents.fold(own_guard, |guard, binding| guard.and(&binding.parent.guard));
+    let mut guard = parents.fold(own_guard, |guard, binding| guard.and(&binding.parent.guard));
+    let mut policies = RoutePolicies::new(context, bindings);
+    let (sets, set_of) = rule_sets(context, bindings);
+    if context.kind == RouteKind::Tls {
+        guard = sets.iter().fold(guard, |guard, listeners| guard.and(&policies.of_stream(listeners)));
+    }
     let mut backends =
         Backends { context, attached, client_certificate, guard: Guard::default(), found: Found::default() };
-    let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends, &guard, upgrades);
+    let mut translated = (0..).zip(&sets).map(|(rule_set, listeners)| {
+        let mut one = rules::translate(&mut backends, &guard, upgrades, |rule| policies.of_rule(listeners, rule));
+        one.rules.extend(policies::www_redirects(&context.route.hostnames).filter(|_| one.www_redirect));
+        one.rules.iter_mut().for_each(|rule| rule.rule_set = rule_set);
+        one
+    });
+    let Translation { mut rules, stream, faults, any_honoured, .. } = translated.next().unwrap_or_default();
+    if context.kind.carries_requests() {
+        rules.extend(translated.flat_map(|other| other.rules));
+    }
     let mut closures = guard.faults.clone();
     if !context.kind.carries_requests() {
         closures.clone_from(&backends.guard.faults);
@@ -167,7 +183,7 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
             context.cx.out.keep_last(id(context.kind, &context.target.key));
         }
     } else if context.kind.takes_port() {
-        claim_ports(context, bindings, &stream, &backends.guard, outcome);
+        claim_ports(context, bindings, &stream, (&backends.guard, &mut policies), outcome);
     } else if attached {
         let weighted = |(weight, service): (u32, Option<(Key, u32)>)| {
             let destination =
@@ -179,11 +195,11 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
             confine(bindings, client_certificate);
         }
         let used =
-            rules.iter().flat_map(rules::destinations_of).chain(stream.iter().map(|weighted| &weighted.destination));
+            rules.iter().flat_map(Rule::destinations).chain(stream.iter().map(|weighted| &weighted.destination));
         let route = Route {
             origin: Some(origin(context.kind.name(), &context.target.key, &context.revision.uid)),
             created: context.route.meta.created.unsigned_abs(),
-            attachments: attachments(bindings),
+            attachments: attachments(bindings, &set_of),
             destinations: backends.found.named(used),
             rules,
             stream,
@@ -191,7 +207,7 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
         };
         send(context, route, outcome);
         for binding in bindings.iter().filter(|binding| binding.refusal.is_none()) {
-            backends.found.policies.iter().for_each(|key| policy::used(context.cx, key, &binding.parent.gateway));
+            backends.found.policies.iter().for_each(|key| backend_tls::used(context.cx, key, &binding.parent.gateway));
         }
     }
     for closure in closures.iter().chain(&backends.found.closures).filter(|_| attached) {
@@ -231,25 +247,27 @@ fn send(context: &RouteContext, route: Route, outcome: &mut Outcome) {
     outcome.digest = Some(context.cx.out.set_desired(id, Object::Route(route), context.route.meta.created, Vec::new()));
 }
 
-fn claim_ports(
-    context: &RouteContext,
+fn claim_ports<'a>(
+    context: &RouteContext<'_, 'a>,
     bindings: &[Binding],
     backends: &[(u32, Option<(Key, u32)>)],
-    guard: &Guard,
+    (guard, policies): (&Guard, &mut RoutePolicies<'_, 'a>),
     outcome: &mut Outcome,
 ) {
     let (created, route, protocol) = (context.route.meta.created, &context.target.key, context.kind.protocol());
-    for Binding { parent: Parent { gateway, guard: of_parent, .. }, sockets, .. } in bindings {
+    for binding @ Binding { parent: Parent { gateway, guard: of_parent, .. }, sockets, .. } in bindings {
         if let Some(fault) = conditions::summary(&of_parent.faults).filter(|_| !sockets.is_empty()) {
             outcome.faults.push(fault);
         }
-        for (ParentListener { name, port, .. }, _) in sockets {
+        for (listener @ ParentListener { name, port, .. }, _) in sockets {
+            let of_policies = policies.of_stream(&ListenerPolicies::of(context, binding, listener));
+            outcome.faults.extend_from_slice(&of_policies.faults);
             let stream = PortClaim {
                 created,
                 route: context.target.clone(),
                 uid: context.revision.uid.to_string(),
                 generation: context.route.meta.generation,
-                source_ranges: guard.clone().and(of_parent).ranges(),
+                source_ranges: guard.clone().and(of_parent).and(&of_policies).ranges(),
                 backends: backends.to_vec(),
             };
             context.cx.out.publish(&PortClaim::key(gateway, *port, protocol), stream);
@@ -278,17 +296,40 @@ fn confine(bindings: &mut [Binding], certificate: Option<&ClientCertificate>) {
     }
 }
 
-fn attachments(bindings: &[Binding]) -> Vec<Attachment> {
-    let mut servers = BTreeMap::new();
-    for Binding { parent, sockets, .. } in bindings {
-        servers
-            .extend(sockets.iter().map(|(socket, names)| ((&parent.balancer, socket.port, &socket.hostname), names)));
+/// One listener of one parent.
+type ListenerKey<'a> = (Key, &'a str);
+
+/// The different sets of policies on a route's listeners, and the number of each listener's set. There is always one.
+fn rule_sets<'a>(context: &RouteContext<'_, 'a>, bindings: &[Binding<'a>]) -> (Vec<ListenerPolicies<'a>>, BTreeMap<ListenerKey<'a>, u32>) {
+    let (mut sets, mut set_of) = (Vec::new(), BTreeMap::new());
+    for binding in bindings {
+        for (listener, _) in &binding.sockets {
+            let own = ListenerPolicies::of(context, binding, listener);
+            let known = sets.iter().position(|known| *known == own);
+            let number = known.unwrap_or(sets.len()).try_into().unwrap_or_default();
+            sets.extend(known.is_none().then_some(own));
+            // A stream has no rules, and passes the guards of all its listeners.
+            set_of.insert((binding.key.clone(), &*listener.name), if context.kind.carries_requests() { number } else { 0 });
+        }
     }
-    let attachment = |((balancer, port, server), hostnames): ((&String, u32, &String), &Vec<String>)| Attachment {
-        load_balancer: balancer.clone(),
-        port,
-        server: server.clone(),
-        hostnames: hostnames.clone(),
-    };
-    servers.into_iter().map(attachment).collect()
+    sets.extend(sets.is_empty().then(ListenerPolicies::default));
+    (sets, set_of)
+}
+
+fn attachments(bindings: &[Binding], set_of: &BTreeMap<ListenerKey, u32>) -> Vec<Attachment> {
+    let mut servers = BTreeMap::new();
+    for Binding { key, parent, sockets, .. } in bindings {
+        for (socket, hostnames) in sockets {
+            let attachment = Attachment {
+                load_balancer: parent.balancer.clone(),
+                port: socket.port,
+                server: socket.hostname.clone(),
+                hostnames: hostnames.clone(),
+                rule_set: set_of.get(&(key.clone(), &*socket.name)).copied().unwrap_or_default(),
+                stream: Vec::new(),
+            };
+            servers.insert((&parent.balancer, socket.port, &socket.hostname), attachment);
+        }
+    }
+    servers.into_values().collect()
 }

@@ -69,6 +69,8 @@ pub(in crate::sources::gateway) struct ParentListener {
     pub kinds: Vec<RouteKind>,
     pub namespaces: Namespaces,
     pub passthrough: bool,
+    /// Whether the listener verifies the certificates of its clients.
+    pub asks_for_certificates: bool,
     /// Whether nothing may attach, as when its port and hostname belong to another listener.
     pub closed: bool,
 }

@@ -11,11 +11,12 @@ use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry}
 use serde_json::{Value, json};
 
 use super::backends::{BackendRef, Backends, Target};
-use super::{RouteKind, backends, filters, matches, persistence};
+use super::{RouteKind, backends, filters, matches, persistence, policies};
 use crate::annotations::Guard;
 use crate::backend;
 use crate::backend::{Client, Traffic};
 use crate::notice::{Notice, quoted};
+use crate::policies::Effects;
 use crate::sources::gateway::decode;
 use crate::sources::router;
 
@@ -29,18 +30,24 @@ pub(super) struct Translation {
     pub faults: Vec<Notice>,
     /// Whether any rule does what it says.
     pub any_honoured: bool,
+    /// Whether a policy asks for the redirect to the route's hostnames from those with or without `www.`.
+    pub www_redirect: bool,
 }
 
 /// Translates the rules under `guard`, the whole route's. Afterwards `backends` has the stream's guard, if there is
 /// one.
-pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[String]) -> Translation {
+/// `effects_of` says what the policies do to the rule with some name.
+pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[String], mut effects_of: impl FnMut(Option<&str>) -> Effects) -> Translation {
     let (kind, route) = (backends.context.kind, backends.context.route);
     let given = route.rules();
     let mut translation = Translation { any_honoured: given.is_empty(), ..Default::default() };
     backends.guard = guard.clone();
     for (index, mut value) in given.into_iter().enumerate() {
+        let effects = if kind.carries_requests() { effects_of(value["name"].as_str()) } else { Effects::default() };
         if kind.carries_requests() {
-            backends.guard = guard.clone();
+            backends.guard = guard.clone().and(&effects.guard);
+            backends.found.closures.extend_from_slice(&effects.guard.faults);
+            translation.www_redirect |= effects.www_redirect;
         }
         backends.add_guards_of(&value);
         let label = value["name"].as_str().map_or_else(|| format!("spec.rules[{index}]"), quoted);
@@ -74,7 +81,7 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[Stri
             continue;
         }
         let matches = matches.as_array().map_or(&[][..], Vec::as_slice);
-        let guarded = !backends.guard.is_open() || may_restrict(&value);
+        let guarded = !backends.guard.is_open() || effects.is_guarded() || may_restrict(&value);
         let (mut kept, mut dropped) = (Vec::new(), Vec::new());
         for (place, one) in matches.iter().enumerate() {
             match read_match(one, place, kind) {
@@ -93,7 +100,7 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[Stri
         }
         let source_ranges = backends.guard.ranges();
         let failing = Rule { matches: kept, status: failure_status(kind), source_ranges, ..Default::default() };
-        match fields.and_then(|fields| complete(failing.clone(), fields, sessions.transpose()?, backends)) {
+        match fields.and_then(|fields| complete(failing.clone(), fields, sessions.transpose()?, &effects, backends)) {
             Ok(rule) => {
                 translation.any_honoured = true;
                 translation.rules.push(Rule { upgrades: upgrades.to_vec(), ..rule });
@@ -133,7 +140,7 @@ fn for_calls_first(mut rule: Rule) -> impl Iterator<Item = Rule> {
     [rule].into_iter().chain(rest)
 }
 
-/// Whether a rule has a filter that Fairlead lacks, and that may be meant to keep clients out.
+/// Whether a rule has a filter that keeps clients out, or one that Fairlead lacks and that may be meant to keep clients out.
 fn may_restrict(rule: &Value) -> bool {
     const KNOWN: [&str; 6] =
         ["RequestHeaderModifier", "ResponseHeaderModifier", "RequestRedirect", "URLRewrite", "RequestMirror", "CORS"];
@@ -173,6 +180,7 @@ fn complete(
     mut rule: Rule,
     fields: HttpRouteRules,
     sessions: Option<Persistence>,
+    effects: &Effects,
     backends: &mut Backends,
 ) -> Result<Rule, String> {
     let traffic = if sessions.is_some() { Traffic::Sessions } else { Traffic::Requests };
@@ -187,9 +195,10 @@ fn complete(
         filters::apply(filter, &mut rule, backends)?;
     }
     let timeouts = fields.timeouts.unwrap_or_default();
-    rule.timeout_millis = millis(timeouts.request.as_deref())?;
-    rule.attempt_timeout_millis = millis(timeouts.backend_request.as_deref())?;
-    rule.retry = fields.retry.map(retry).transpose()?;
+    effects.apply_settings(&mut rule);
+    rule.timeout_millis = millis(timeouts.request.as_deref())?.unwrap_or(rule.timeout_millis);
+    rule.attempt_timeout_millis = millis(timeouts.backend_request.as_deref())?.unwrap_or(rule.attempt_timeout_millis);
+    rule.retry = fields.retry.map(retry).transpose()?.or(rule.retry);
 
     let mut routers = Vec::new();
     for reference in fields.backend_refs.iter().flatten() {
@@ -221,6 +230,8 @@ fn complete(
             weighted.persistence = backends.found.sessions.get(&weighted.destination).cloned();
         }
     }
+    backends.found.outages.extend(policies::apply(effects, &mut rule));
+    effects.destinations.iter().for_each(|destination| drop(backends.found.add(destination.clone())));
     // Checked alone, a rule that the hub would refuse does not get its neighbours refused.
     validate::rule(&rule).map(|()| rule).map_err(|cause| cause.to_string())
 }
@@ -233,21 +244,13 @@ fn retry(retry: HttpRouteRulesRetry) -> Result<Retry, String> {
     Ok(Retry {
         attempts: number(retry.attempts.unwrap_or(1))?,
         statuses,
-        backoff_millis: millis(retry.backoff.as_deref())?,
+        backoff_millis: millis(retry.backoff.as_deref())?.unwrap_or_default(),
         ..Default::default()
     })
 }
 
-fn millis(text: Option<&str>) -> Result<u32, String> {
-    let Some(text) = text else { return Ok(0) };
+fn millis(text: Option<&str>) -> Result<Option<u32>, String> {
+    let Some(text) = text else { return Ok(None) };
     let millis = text.parse::<gateway_api::Duration>().ok().and_then(|duration| duration.as_millis().try_into().ok());
-    millis.ok_or_else(|| format!("{} must be a duration such as 1m30s, of 49 days at most", json!(text)))
-}
-
-/// The names of the destinations that `rule` sends to.
-pub(super) fn destinations_of(rule: &Rule) -> impl Iterator<Item = &String> {
-    let forward_to = rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to));
-    forward_to
-        .map(|weighted| &weighted.destination)
-        .chain(rule.request_mirrors.iter().map(|request_mirror| &request_mirror.destination))
+    millis.map(Some).ok_or_else(|| format!("{} must be a duration such as 1m30s, of 49 days at most", json!(text)))
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::certificates::{Reference, Referrer};
-use super::conditions::{Entries, Observation};
+use super::conditions::{ANCESTORS, Observation};
 use super::objects::{GATEWAY, Meta, Wire};
 use super::{conditions, decode};
 use crate::cache::{Source, Watched};
@@ -20,7 +20,6 @@ use crate::notice::{Notice, quoted};
 
 pub(super) const JOB: Job = Job::new("backend-tls-policy", report);
 const KIND: &str = "BackendTLSPolicy";
-const ANCESTORS: Entries = Entries { list: "ancestors", reference: "ancestorRef", room: 16 };
 
 #[derive(PartialEq)]
 pub(super) struct Policy {

@@ -1,0 +1,116 @@
+//! Applies RoutePolicies to a route. Its listeners may have different policies, and each set of them gets its own rules.
+
+use fairlead_proto::filter::Kind;
+use fairlead_proto::{Reason, Rule};
+use fairlead_runtime::Key;
+
+use super::RouteContext;
+use super::parents::{Binding, ParentListener};
+use crate::annotations::Guard;
+use crate::notice::Notice;
+use crate::policies;
+use crate::policies::Effects;
+use crate::sources::gateway::objects::{GATEWAY, LISTENER_SET};
+use crate::sources::gateway::route_policy::{Level, Resolver, Targeting, Use};
+
+/// The policies that some of a route's listeners have in common.
+#[derive(Default, PartialEq)]
+pub(super) struct ListenerPolicies<'a> {
+    levels: Vec<Level<'a>>,
+    /// Whether the listeners ask clients for a certificate. It is true where no policy could care.
+    asks_for_certificates: bool,
+    /// It admits nobody while a guard names a listener that does not exist.
+    guard: Guard,
+}
+
+impl<'a> ListenerPolicies<'a> {
+    pub fn of(context: &RouteContext<'_, 'a>, binding: &Binding, listener: &ParentListener) -> Self {
+        let (cx, gateway) = (context.cx, &binding.parent.gateway);
+        let of_gateway = Targeting::find(cx, GATEWAY, gateway);
+        let set = binding.reference.kind.as_deref().filter(|kind| *kind == LISTENER_SET);
+        let of_set = set.map(|_| Targeting::find(cx, LISTENER_SET, &binding.key.sibling(&*binding.reference.name)));
+        let of_parent = of_set.as_ref().unwrap_or(&of_gateway);
+        let levels = [of_gateway.level(None)].into_iter().chain(of_set.as_ref().map(|set| set.level(None)));
+        let levels = levels.chain([of_parent.level(Some(&listener.name))]).filter(|level| !level.is_empty());
+        let names: Vec<_> = binding.parent.sockets.iter().map(|socket| socket.name.as_str()).collect();
+        let levels: Vec<_> = levels.collect();
+        let of_route = Targeting::find(cx, context.kind.name(), &context.target.key);
+        let cares = levels.iter().any(Level::needs_certificates) || of_route.needs_certificates();
+        Self { levels, asks_for_certificates: listener.asks_for_certificates || !cares, guard: of_parent.misdirected(&names) }
+    }
+}
+
+/// All policies of one route.
+pub(super) struct RoutePolicies<'s, 'a> {
+    resolver: Resolver<'s, 'a>,
+    of_route: Targeting<'a>,
+    /// The names of the route's rules.
+    rules: Vec<String>,
+    is_stream: bool,
+    is_attached: bool,
+}
+
+impl<'s, 'a> RoutePolicies<'s, 'a> {
+    /// Finds the route's own policies, and tells them through which Gateways it is served.
+    pub fn new(context: &RouteContext<'s, 'a>, bindings: &[Binding]) -> Self {
+        let RouteContext { cx, kind, target, route, .. } = context;
+        let of_route = Targeting::find(cx, kind.name(), &target.key);
+        let is_targeted = of_route.keys().next().is_some();
+        let rules = if is_targeted { route.rules() } else { Vec::new() };
+        let rules: Vec<_> = rules.iter().filter_map(|rule| rule["name"].as_str()).map(str::to_owned).collect();
+        let attached = bindings.iter().filter(|binding| binding.refusal.is_none());
+        let gateways: Vec<Key> = attached.map(|binding| binding.parent.gateway.clone()).collect();
+        for policy in of_route.keys().filter(|_| !gateways.is_empty()) {
+            cx.out.publish(policy, Use { kind: *kind, route: target.key.clone(), gateways: gateways.clone(), rules: rules.clone() });
+        }
+        let resolver = Resolver::new(cx, format!("{}/{}", kind.name(), target.key));
+        Self { resolver, of_route, rules, is_stream: !kind.carries_requests(), is_attached: !gateways.is_empty() }
+    }
+
+    /// What the policies do to the rule `name` on some listeners.
+    pub fn of_rule(&mut self, listeners: &ListenerPolicies<'a>, name: Option<&str>) -> Effects {
+        if !self.is_attached {
+            return Effects::default();
+        }
+        let own = [self.of_route.level(None)].into_iter().chain(name.map(|name| self.of_route.level(Some(name))));
+        let levels: Vec<_> = listeners.levels.iter().cloned().chain(own).collect();
+        let mut effects = self.resolver.resolve(&levels, self.is_stream);
+        let rules: Vec<_> = self.rules.iter().map(String::as_str).collect();
+        effects.guard = effects.guard.and(&listeners.guard).and(&self.of_route.misdirected(&rules));
+        let needs_certificate = |filter: &fairlead_proto::Filter| matches!(filter.kind, Some(Kind::ClientCertificate(_)));
+        if !listeners.asks_for_certificates && effects.filters.iter().any(needs_certificate) {
+            let message = "A RoutePolicy asks for a client certificate on a listener that verifies none, so requests \
+                           are refused there. Attach the route to an HTTPS listener under the Gateway's tls.frontend.";
+            effects.notices.push(Notice::warning(Reason::UnenforceableGuard, message));
+        }
+        effects
+    }
+
+    /// The clients that the policies admit to a stream on some listeners. Its rules are one, so each one's guard holds.
+    pub fn of_stream(&mut self, listeners: &ListenerPolicies<'a>) -> Guard {
+        let mut names: Vec<_> = self.rules.iter().cloned().map(Some).collect();
+        names.extend(names.is_empty().then_some(None));
+        names.iter().fold(Guard::default(), |guard, name| guard.and(&self.of_rule(listeners, name.as_deref()).guard))
+    }
+}
+
+/// Gives a rule that is otherwise complete the filters of its policies, and returns what to tell the route.
+pub(super) fn apply(effects: &Effects, rule: &mut Rule) -> Vec<Notice> {
+    // No client is asked for a password or a token before it has TLS.
+    if rule.redirect.as_ref().is_some_and(|redirect| redirect.only_asks_for_tls()) {
+        return Vec::new();
+    }
+    effects.apply_filters(rule);
+    if let Some(hsts) = effects.hsts.filter(|_| rule.redirect.is_none()) {
+        hsts.add_to(rule, true);
+    }
+    effects.notices.iter().filter(|notice| notice.fails).cloned().collect()
+}
+
+/// The rules that redirect to a route's `hostnames` from their counterparts with or without `www.`. Any route that has
+/// such a counterpart itself comes first.
+pub(super) fn www_redirects(hostnames: &[String]) -> impl Iterator<Item = Rule> {
+    let pairs = hostnames.iter().filter_map(|host| Some((policies::www_counterpart(host)?, host)));
+    let pairs = pairs.filter(|(other, _)| !hostnames.contains(other));
+    pairs.map(|(from, to)| Rule { fallback: true, ..policies::www_redirect(&from, to) })
+}
