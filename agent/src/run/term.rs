@@ -218,7 +218,7 @@ impl<'a> Term<'a> {
             now: Timestamp::now(),
             instant: Instant::now(),
         };
-        let Effects { writes, events, fetches, downloads, woken, alarms } = self.planner.run(&work, env);
+        let Effects { writes, events, fetches, downloads, woken, alarms, .. } = self.planner.run(&work, env);
         self.push_all(Lane::Change, woken);
         fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch, self.planner.tenant()));
         downloads.into_iter().for_each(|download| self.downloader.start(download, self.planner.tenant()));

@@ -58,8 +58,10 @@ pub(crate) fn locate<'a>(
 ) -> Result<Located<'a>, Notice> {
     let not_found = |message: String| Notice::warning(Reason::BackendNotFound, message);
     let mut aliases = chain(cx, named);
-    let (key, service) =
-        aliases.pop().ok_or_else(|| not_found(Unresolved::NoService.explain(named, wanted, protocol)))?;
+    let Some((key, service)) = aliases.pop() else {
+        cx.note_missing_port(named, wanted, protocol);
+        return Err(not_found(Unresolved::NoService.explain(named, wanted, protocol)));
+    };
     let unfollowed = aliased(cx, service);
     // A companion lacks its original's policies, so an alias of it would get around them.
     let is_off_limits = is_api_server(&key) || service.of_hub || service.companion_of.is_some();
@@ -71,6 +73,7 @@ pub(crate) fn locate<'a>(
         return Err(Notice::warning(Reason::RefNotPermitted, message));
     }
     if let Some(next) = unfollowed {
+        cx.note_missing_port(&next, wanted, protocol);
         return Err(not_found(match aliases.len() {
             ALIASES => {
                 format!("The Service {named} leads through over {ALIASES} aliases. Name the last Service itself.")
@@ -100,8 +103,11 @@ pub(crate) fn locate<'a>(
             candidates.iter().find_map(find).map(|(found, carried)| (found.clone(), carried))
         }
     };
-    let lacking = || not_found(Unresolved::NoPort.explain(&key, *candidates.last().unwrap_or(&wanted), protocol));
-    let (mut port, carried) = found.ok_or_else(lacking)?;
+    let Some((mut port, carried)) = found else {
+        let lacking = *candidates.last().unwrap_or(&wanted);
+        cx.note_missing_port(&key, lacking, protocol);
+        return Err(not_found(Unresolved::NoPort.explain(&key, lacking, protocol)));
+    };
     port.app_protocol = port.app_protocol.or(app_protocol);
     Ok(Located { aliases, alias_ports, key, service, port, carried })
 }

@@ -97,7 +97,10 @@ fn note(problems: &mut Vec<String>, name: &str, cause: &str) {
 
 /// The port of the Service `key` with the number of `port`, or else with its name.
 fn standby<'a>(cx: &Reader<'a>, key: &Key, port: &ServicePort) -> Result<Standby<'a>, String> {
-    let service = cx.service(key).ok_or("does not exist in this namespace. Create or import it, or remove the name")?;
+    let Some(service) = cx.service(key) else {
+        carried_port(port).inspect(|it| cx.note_missing_port(key, PortRef::Number(it.number.into()), it.protocol));
+        return Err("does not exist in this namespace. Create or import it, or remove the name".into());
+    };
     if service.of_hub {
         return Err("is neither a mirror nor a Service of this cluster's pods. Name one of those".into());
     }

@@ -32,7 +32,7 @@ pub use self::output::Output;
 pub use self::planner::{Effects, Environment, HubTransport, Planner};
 pub(crate) use self::problems::KnownProblem;
 pub use self::problems::ProblemStore;
-pub use self::reader::Reader;
+pub use self::reader::{MissingPort, Reader};
 pub use self::registry::Registry;
 use crate::cache::Watched;
 use crate::catalog::Id;

@@ -29,6 +29,8 @@ pub(super) struct Stated {
     /// Events that are written only if the job's last run did not have them.
     pub lasting_events: Vec<Write>,
     pub new_events: Vec<Write>,
+    /// What `new_events` say.
+    pub news: Vec<(ObjectRef, Notice)>,
     pub problems: Vec<KnownProblem>,
     pub incomplete: bool,
     pub download: Option<Request>,
@@ -101,7 +103,9 @@ impl Output<'_> {
         if self.env.is_open.is_some() {
             tracing::info!(object = %about, reason = %notice.reason, "{}", notice.message);
         }
-        self.record.borrow_mut().new_events.push(notice.apply_event(about, uid, self.env.now));
+        let record = &mut *self.record.borrow_mut();
+        record.new_events.push(notice.apply_event(about, uid, self.env.now));
+        record.news.push((about.clone(), notice.clone()));
     }
 
     /// Says that something which the job needs is about to be ready. The hub keeps the job's objects as they are, the

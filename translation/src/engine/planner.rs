@@ -16,10 +16,11 @@ use super::facts::{Changed, FactKey, FactStore};
 use super::offers::OfferCache;
 use super::outage::Link;
 use super::output::{Output, Stated};
-use super::reader::{Reads, Wait};
+use super::reader::{MissingPort, Reads, Wait};
 use super::{Dependency, Download, Downloaded, Job, JobContext, ProblemStore, Reader, Registry, WorkItem, outage};
 use crate::cache::{Change, ClusterCache, Content, ContentKind, Expiry, Fetch};
 use crate::catalog::{Answer, Catalog, Desired, Id, Item};
+use crate::notice::Notice;
 use crate::options::Options;
 
 /// How long the hub keeps a Secret after its last use, so that whatever replaces it is served first.
@@ -53,6 +54,10 @@ pub struct Effects {
     pub writes: Vec<Write>,
     /// Events.
     pub events: Vec<Write>,
+    /// The notices of the Events that are told once and kept as no problem. An Event omits whether requests fail.
+    pub news: Vec<(ObjectRef, Notice)>,
+    /// The ports of Services that the job has looked for in vain.
+    pub missing_ports: Vec<MissingPort>,
     /// Objects to read, and to hand to [`Planner::fetched`].
     pub fetches: Vec<Fetch>,
     /// Downloads to carry out, and to answer with [`Planner::downloaded`]. Nothing should wait for them.
@@ -314,11 +319,12 @@ impl Planner {
                 self.checks.iter().for_each(|check| check(&cx, object));
             }
         }
-        let Stated { facts, writes, lasting_events, new_events, problems, incomplete, state, download, .. } =
+        let Stated { facts, writes, lasting_events, new_events, news, problems, incomplete, state, download, .. } =
             cx.out.record.into_inner();
-        let Reads { dependencies: reads, fetches, waits, alarm, missing_input } = cx.reader.record.into_inner();
+        let Reads { dependencies: reads, fetches, missing_ports, waits, alarm, missing_input } =
+            cx.reader.record.into_inner();
         let alarms = alarm.map(|at| (work.clone(), at)).into_iter().collect();
-        let mut effects = Effects { fetches, alarms, ..Effects::default() };
+        let mut effects = Effects { fetches, missing_ports, alarms, ..Effects::default() };
         if let Some(request) = download {
             self.downloads += 1;
             last_run.awaited_download = Some(self.downloads);
@@ -371,7 +377,7 @@ impl Planner {
                 .filter(|event| !last_run.lasting_events.contains(&event.target))
                 .chain(new_events)
                 .collect();
-            effects.writes = writes;
+            (effects.writes, effects.news) = (writes, news);
             if env.is_open.is_some() {
                 last_run.lasting_events = targets;
             }

@@ -5,10 +5,12 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::put::Object;
-use fairlead_proto::{LoadBalancer, Offer, Peering};
+use fairlead_proto::{LoadBalancer, Offer, Peering, Protocol};
 use fairlead_runtime::{Entry, Failures, Key, Kind, ObjectRef};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tokio::time::Instant;
 
 use super::facts::Fact;
@@ -34,11 +36,23 @@ pub struct Reader<'a> {
 /// What a work item waits for, and in which round.
 pub(super) type Wait = (&'static str, i64);
 
+/// A port that a job has looked for, and that the Service lacks, if there is such a Service at all.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MissingPort {
+    /// The Service's key.
+    pub service: Key,
+    /// The port's number or name.
+    pub port: IntOrString,
+    /// TCP or UDP.
+    pub protocol: Protocol,
+}
+
 /// What one run has read and asked for.
 #[derive(Default)]
 pub(super) struct Reads {
     pub dependencies: BTreeSet<Dependency>,
     pub fetches: Vec<Fetch>,
+    pub missing_ports: Vec<MissingPort>,
     pub waits: Vec<(Wait, Instant)>,
     pub alarm: Option<Instant>,
     /// Whether the run read an object that has not been fetched yet, so that nothing it concluded holds.
@@ -152,6 +166,15 @@ impl<'a> Reader<'a> {
     /// The last readable version of a Service.
     pub fn service(&self, key: &Key) -> Option<&'a Entry<Service>> {
         self.get(key)
+    }
+
+    /// Notes a port that was not found, so that a run on files can assume a Service which has that port.
+    pub(crate) fn note_missing_port(&self, service: &Key, port: PortRef, protocol: Protocol) {
+        let port = match port {
+            PortRef::Number(number) => IntOrString::Int(number.cast_signed()),
+            PortRef::Name(name) => IntOrString::String(name.into()),
+        };
+        self.record.borrow_mut().missing_ports.push(MissingPort { service: service.clone(), port, protocol });
     }
 
     /// Whether an object exists, readable or not.

@@ -3,6 +3,7 @@
 //! The caller puts objects into a [`Driver`] as JSON, lets it settle, and reads what the agent would send, write and
 //! report. Nothing is written anywhere, and time passes only when the caller says so.
 
+mod installation;
 mod queue;
 mod reports;
 mod storage;
@@ -20,7 +21,7 @@ use self::queue::Queue;
 pub use self::reports::{Absent, Finding};
 use crate::cache::{ClusterCache, Source, Update};
 use crate::catalog::{Desired, Id};
-use crate::engine::{Environment, Planner, Registry, WorkItem};
+use crate::engine::{Environment, MissingPort, Planner, Registry, WorkItem};
 use crate::features;
 use crate::options::Options;
 
@@ -53,6 +54,9 @@ pub struct Driver {
     /// The writes of each work item's last run.
     writes: BTreeMap<WorkItem, Vec<Write>>,
     events: Vec<Finding>,
+    news: Vec<Finding>,
+    /// The ports that each work item's last run has missed.
+    missing_ports: BTreeMap<WorkItem, Vec<MissingPort>>,
     /// The time of day, which starts in 1970 and stands still unless the caller sets it.
     pub now: Timestamp,
     /// The objects that were put in, by kind and key. Jobs see only the changes that [`put`](Self::put) makes.
@@ -83,6 +87,8 @@ impl Driver {
             dry_run: false,
             writes: BTreeMap::new(),
             events: Vec::new(),
+            news: Vec::new(),
+            missing_ports: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH,
             objects: BTreeMap::new(),
             failures: Failures::default(),
@@ -129,6 +135,11 @@ impl Driver {
         self.queue.extend(effects.woken);
         self.alarms.extend(effects.alarms);
         self.events.extend(effects.events.iter().filter_map(Finding::of_event));
+        self.news.extend(effects.news.into_iter().map(|(about, notice)| Finding::new(about, notice)));
+        match effects.missing_ports.is_empty() {
+            true => self.missing_ports.remove(&work),
+            false => self.missing_ports.insert(work.clone(), effects.missing_ports),
+        };
         for fetch in effects.fetches {
             let content = self.content(&fetch);
             self.queue.extend(self.planner.fetched(fetch, content));

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use fairlead_proto::{Problems, Reason, Scope};
-use fairlead_runtime::{Action, Key, Write};
+use fairlead_runtime::{Action, Key, ObjectRef, Write};
 use serde_json::Value;
 
 use super::Driver;
 use crate::cache::Part;
+use crate::engine::MissingPort;
 use crate::notice::Notice;
 
 /// What a job has said about an object.
@@ -19,6 +20,8 @@ pub struct Finding {
     pub key: Key,
     /// What the job has said.
     pub notice: Notice,
+    /// The Secret whose certificate has expired or is for other hosts, if that is the cause.
+    pub certificate: Option<Key>,
 }
 
 /// An object that a job has read, and that was never put in.
@@ -31,6 +34,10 @@ pub struct Absent {
 }
 
 impl Finding {
+    pub(super) fn new(about: ObjectRef, notice: Notice) -> Self {
+        Self { kind: about.kind.name.into(), key: about.key, notice, certificate: None }
+    }
+
     /// Reads the write of an Event. An Event does not say whether requests fail, so a warning reads as a caution.
     pub(super) fn of_event(write: &Write) -> Option<Self> {
         let (Action::Create(event) | Action::Apply(event)) = &write.action else { return None };
@@ -40,6 +47,7 @@ impl Finding {
             kind: text("/involvedObject/kind").into(),
             key: Key::new(text("/involvedObject/namespace"), text("/involvedObject/name")),
             notice: notice(Reason::parse(text("/reason")), text("/message")),
+            certificate: None,
         })
     }
 }
@@ -55,10 +63,22 @@ impl Driver {
         self.planner.problems().list(&Scope::default())
     }
 
-    /// Every present problem, in no order, with those that a stored status shows.
+    /// The warnings that jobs have told once, as they wrote a Service's status, and then every present problem.
+    /// Failures that only repeat a stored status are left out.
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        let all = self.planner.problems().all();
-        all.map(|it| Finding { kind: it.kind.clone(), key: it.key.clone(), notice: it.notice.clone() })
+        let problems =
+            self.planner.problems().all().filter(|it| !(it.in_status && it.notice.fails)).map(|it| Finding {
+                kind: it.kind.clone(),
+                key: it.key.clone(),
+                notice: it.notice.clone(),
+                certificate: it.certificate.as_ref().map(|(secret, _)| secret.clone()),
+            });
+        self.news.iter().filter(|it| it.notice.warning).cloned().chain(problems)
+    }
+
+    /// The ports that some job's last run has looked for in vain, whether or not their Services exist.
+    pub fn missing_ports(&self) -> impl Iterator<Item = &MissingPort> {
+        self.missing_ports.values().flatten()
     }
 
     /// The objects that some job's last run has read by name, and that do not exist.

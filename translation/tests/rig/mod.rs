@@ -206,7 +206,7 @@ fn show_write(write: &Write) -> (String, Value) {
     (format!("{}{}", write.target, if write.status { " status" } else { "" }), action)
 }
 
-fn show_event(Finding { kind, key, notice }: &Finding) -> String {
+fn show_event(Finding { kind, key, notice, .. }: &Finding) -> String {
     format!("{kind} {key}: {} {}: {}", if notice.warning { "Warning" } else { "Normal" }, notice.reason, notice.message)
 }
 

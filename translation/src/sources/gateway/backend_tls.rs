@@ -15,7 +15,7 @@ use super::conditions::{ANCESTORS, Observation};
 use super::objects::{GATEWAY, Meta, Wire};
 use super::{conditions, decode};
 use crate::cache::{Source, Watched};
-use crate::engine::{Fact, Job, JobContext, Reader};
+use crate::engine::{Fact, Job, JobContext, KnownProblem, Reader};
 use crate::notice::{Notice, quoted};
 
 pub(super) const JOB: Job = Job::new("backend-tls-policy", report);
@@ -174,7 +174,12 @@ fn report(cx: &JobContext, key: &Key) {
     let options = policy.spec.iter().flat_map(|spec| &spec.options).flatten().map(|(key, _)| key.as_str());
     let message = match options.collect::<Vec<_>>().join(", ") {
         options if options.is_empty() => "The policy is in force.".to_owned(),
-        options => format!("The policy is in force. These options have no effect: {options}."),
+        options => {
+            let message = format!("The policy is in force. These options have no effect: {options}.");
+            let problem = KnownProblem::of(KIND, key, Notice::caution(Reason::IgnoredOptions, &message));
+            cx.out.report(KnownProblem { in_status: true, ..problem });
+            message
+        }
     };
     let accepted =
         conditions::summary(&faults).map_or_else(|| Verdict::yes(Reason::Accepted, message), |fault| fault.verdict());
