@@ -4,7 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::cluster::Access;
 use crate::output::Format;
-use crate::{completion, delegate, explain, proxy, sharing, status, tenant, top, version};
+use crate::{check, completion, delegate, explain, proxy, sharing, status, tenant, top, version};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -33,6 +33,8 @@ pub enum Command {
     Status(status::Command),
     /// Follow an object's path from address to pod, and name the first broken step.
     Explain(explain::Command),
+    /// Say what Fairlead would do with the Ingresses, Services and routes of a cluster or of files.
+    Check(check::Command),
     /// Show the live traffic of each tenant and load balancer.
     Top(top::Command),
     /// Add a tenant, get its join token, or revoke its agent.

@@ -6,6 +6,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod arguments;
+mod check;
 mod cluster;
 mod completion;
 mod delegate;
@@ -62,6 +63,7 @@ async fn run(Arguments { access, command, .. }: Arguments, output: &Output) -> R
     match command {
         Command::Status(command) => command.run(&cluster().await?, output).await,
         Command::Explain(command) => command.run(&cluster().await?, output).await,
+        Command::Check(command) => command.run(&access, output).await,
         Command::Top(command) => command.run(&cluster().await?, output).await,
         Command::Tenant(command) => command.run(&cluster().await?, output).await,
         Command::Proxy(command) => command.run(&cluster().await?, output).await,

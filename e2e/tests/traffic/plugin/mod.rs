@@ -1,6 +1,7 @@
 //! `kubectl fairlead`: its conventions, and the commands that show and enrol.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
+mod check;
 mod conventions;
 mod delegate;
 mod sharing;
