@@ -96,6 +96,8 @@ reasons! {
     Certificate: InvalidCertificate by Agent => "Create the Secret that is named, with a certificate and its key.";
     Any: InvalidCertificateRef by Agent, InvalidClientCertificateRef by Agent
         => "Create the Secret that is named, with a certificate and its key.";
+    Any: InvalidPasswordFile by Agent
+        => "Write the passwords with `htpasswd -B`, and put that file in the key auth of the Secret that is named.";
     Certificate: CertificateExpired by Agent
         => "Put a new certificate in the Secret. If cert-manager issues it, describe its Certificate to see why it \
             has not.";
