@@ -51,6 +51,11 @@ impl Options {
     pub(crate) fn own_namespace(&self) -> Scope {
         Scope { namespace: self.namespace.as_str().into(), ..Scope::default() }
     }
+
+    /// The object of this name in this pod's namespace.
+    pub(crate) fn own_object(&self, name: &str) -> Scope {
+        Scope { fields: Some(format!("metadata.name={name}")), ..self.own_namespace() }
+    }
 }
 
 /// Hands each event about the objects in `scope` to `apply`, for ever, with each object cut down to a `T`.
@@ -68,11 +73,10 @@ where
 /// Hands each version of a Secret in this pod's namespace to `apply`, for ever. A deletion changes nothing, since the
 /// Secret's writer makes it again, and what the process has still works.
 pub(crate) async fn follow_secret(client: &Client, options: &Options, name: &str, apply: impl Fn(SecretData)) {
-    let scope = Scope { fields: Some(format!("metadata.name={name}")), ..options.own_namespace() };
     let apply = |event: Event<Secret>| {
         if let Event::Put(.., secret) = event {
             apply(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect());
         }
     };
-    follow::<Secret, Secret>(client, scope, apply).await;
+    follow::<Secret, Secret>(client, options.own_object(name), apply).await;
 }

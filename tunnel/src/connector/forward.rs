@@ -14,7 +14,7 @@ use tokio::net::{TcpStream, UdpSocket, lookup_host};
 use tokio::time::{Instant, timeout};
 
 use super::directory::Destination;
-use super::{Connector, capsule};
+use super::{Connector, capsule, passwords};
 use crate::messages::Open;
 use crate::mux::Stream;
 use crate::pipe::{self, Io};
@@ -31,6 +31,8 @@ const POD_REVIEW: Duration = Duration::from_millis(500);
 enum Socket {
     Tcp(TcpStream),
     Udp(UdpSocket),
+    /// The connector itself answers the stream, and opens no socket.
+    Passwords,
 }
 
 impl Connector {
@@ -56,6 +58,7 @@ impl Connector {
                 _ = self.send_datagrams(&open, &stream, &udp) => {}
                 _ = receive_datagrams(&udp, &stream) => {}
             },
+            Ok(Socket::Passwords) => Box::pin(self.serve_passwords(&stream)).await,
             Err(outcome) => {
                 let (object, cause) = (format_args!("{}/{}", open.namespace, open.service), outcome.as_str_name());
                 tracing::debug!(%object, port = open.port, cause, "refused a stream");
@@ -64,6 +67,9 @@ impl Connector {
     }
 
     async fn connect(&self, open: &Open) -> Result<Socket, Outcome> {
+        if let Some(admitted) = passwords::admit(open) {
+            return admitted.map(|()| Socket::Passwords);
+        }
         let mut outcome = Outcome::Forbidden;
         for address in self.addresses(open).await? {
             outcome = match timeout(CONNECT_DEADLINE, dial(address, open.udp)).await {

@@ -24,6 +24,12 @@ impl Connector {
         let outcomes = self.imports.outcomes.lock().clone();
         let opens = outcomes.into_iter().map(|(outcome, count)| ([outcome.as_str_name()], count as f64));
         out.counters("import_opens", "Attempts to open a stream to an import, by how they ended", ["outcome"], opens);
+        let password_files = self.password_files.borrow().count();
+        out.gauge("password_files", "Password files that the connector has", password_files as f64);
+        let checks = self.checker.outcomes().map(|(outcome, count)| ([outcome.as_str()], count as f64));
+        out.counters("password_checks", "Requests to check a password, by how they ended", ["outcome"], checks);
+        let hashes = [([""; 0], self.checker.hashes() as f64)];
+        out.counters("password_hashes", "Passwords that were hashed, since no verdict was remembered", [], hashes);
         let bytes = [("sent", &budget.sent), ("received", &budget.received)];
         let bytes = bytes.map(|(direction, count)| ([direction], count.load(Relaxed) as f64));
         out.counters("bytes", "Bytes sent to the relays and received from them", ["direction"], bytes);

@@ -6,6 +6,8 @@
 //!                                                   ▲
 //!              PublishedServices, EndpointSlices ──▶ directory
 //!
+//! a stream to the Service for passwords ──▶ forward ──▶ passwords ◀── the Secret with the password files
+//!
 //! a pod ──▶ imports, on the ports of the ImportListeners ──▶ stream ──▶ a tunnel
 //! ```
 
@@ -16,6 +18,7 @@ mod forward;
 mod imports;
 mod link;
 mod metrics;
+mod passwords;
 mod run;
 
 use std::collections::BTreeMap;
@@ -35,6 +38,8 @@ pub use self::imports::ImportPorts;
 use self::imports::ImportState;
 pub use self::link::Credentials;
 use self::link::Tunnels;
+use self::passwords::Checker;
+pub use self::passwords::PasswordFiles;
 pub use self::run::{Options, run};
 use crate::mux::{Budget, Limits};
 
@@ -64,6 +69,9 @@ pub struct Connector {
     pub credentials: watch::Sender<Option<Credentials>>,
     /// The ports on which to accept for imports.
     pub import_ports: watch::Sender<ImportPorts>,
+    /// The files that passwords are checked against.
+    pub password_files: watch::Sender<PasswordFiles>,
+    checker: Arc<Checker>,
     imports: ImportState,
     /// Cancelled when the connector begins to stop, which retires every tunnel.
     stopping: CancellationToken,
@@ -83,6 +91,8 @@ impl Connector {
             directory: Default::default(),
             credentials: Default::default(),
             import_ports: Default::default(),
+            password_files: Default::default(),
+            checker: Default::default(),
             imports: Default::default(),
             stopping: Default::default(),
             handed_over: Default::default(),
@@ -123,8 +133,8 @@ impl Connector {
         self.tunnels.state()
     }
 
-    /// Why the connector cannot replace another yet, if it cannot. With nothing published or imported it needs no tunnel, so a
-    /// tenant that uses only NodePorts need not reach the relay.
+    /// Why the connector cannot replace another yet, if it cannot. With nothing published or imported and no password
+    /// file it needs no tunnel, so a tenant that uses only NodePorts need not reach the relay.
     pub fn readiness(&self) -> Result<(), String> {
         let directory = self.directory.borrow();
         if !directory.is_listed() {
@@ -133,6 +143,14 @@ impl Connector {
         if !self.imports.has_started() {
             return Err("the ImportListeners have not been listed yet".into());
         }
-        if directory.published() + self.import_ports.borrow().count() == 0 { Ok(()) } else { self.tunnel_state() }
+        let password_files = self.password_files.borrow();
+        if !password_files.is_listed() {
+            return Err("the Secret with the password files has not been listed yet".into());
+        }
+        if directory.published() + self.import_ports.borrow().count() + password_files.count() == 0 {
+            Ok(())
+        } else {
+            self.tunnel_state()
+        }
     }
 }

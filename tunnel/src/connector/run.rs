@@ -7,6 +7,7 @@ use anyhow::Context;
 use fairlead_api::tenant_cluster::{ImportListeners, PublishedService};
 use fairlead_proto::tunnel::STATE_PATH;
 use fairlead_runtime::{Event, Scope, metrics, probes, shutdown};
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::Client;
 
@@ -23,6 +24,9 @@ pub struct Options {
     /// The Secret in which the agent keeps the connector's certificate and the relay's address.
     #[arg(long)]
     pub secret: String,
+    /// The Secret in which the agent keeps the password files.
+    #[arg(long, default_value = "fairlead-agent-passwords")]
+    pub password_secret: String,
     /// The names outside the cluster that an ExternalName Service may lead to. Each is a name, or `*.` and a suffix.
     #[arg(long, value_delimiter = ',')]
     pub external_names: Vec<String>,
@@ -86,5 +90,8 @@ async fn watch(client: &Client, options: &Options, connector: &Connector) {
     let imports = follow::<ImportListeners, _>(client, own, |event: Event<ImportListeners>| {
         connector.import_ports.send_modify(|ports| ports.apply(event.map(|listeners| listeners.spec)));
     });
-    tokio::join!(secret, published, slices, imports);
+    let passwords = follow::<Secret, _>(client, options.process.own_object(&options.password_secret), |event| {
+        connector.password_files.send_modify(|files| files.apply(event));
+    });
+    tokio::join!(secret, published, slices, imports, passwords);
 }

@@ -232,6 +232,7 @@ impl<'a> Relays<'a> {
             drain: Duration::from_secs(600),
         });
         connector.import_ports.send_modify(|ports| ports.apply(Event::Listed("fairlead-system".into())));
+        connector.password_files.send_modify(|files| files.apply(Event::Listed("fairlead-system".into())));
         connector.directory.send_modify(|directory| {
             directory.apply_published(Event::Listed("fairlead-system".into()));
             directory.apply_slice(Event::Listed("".into()));
