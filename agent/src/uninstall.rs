@@ -28,8 +28,11 @@ pub struct Uninstall {
     /// The ConfigMap in which it records the transport. Default: NAME-transport.
     #[arg(long)]
     transport_config_map: Option<String>,
-    /// Delete its identity and its connectors', its companions, PublishedServices, ImportListeners, mirrors and
-    /// GatewayClass, and take back all status.
+    /// The Secret that keeps its connectors' password files. Default: NAME-passwords.
+    #[arg(long)]
+    password_secret: Option<String>,
+    /// Delete its identity and its connectors', its copies of password files, its companions, PublishedServices,
+    /// ImportListeners, mirrors and GatewayClass, and take back all status.
     #[arg(long)]
     purge: bool,
     #[allow(missing_docs, reason = "a comment here would become the command's description")]
@@ -69,6 +72,7 @@ impl Uninstall {
         Write::new::<ConfigMap>(&named(self.transport_config_map, "transport"), Action::Delete(None))
             .send(&client)
             .await?;
+        Write::new::<Secret>(&named(self.password_secret, "passwords"), Action::Delete(None)).send(&client).await?;
         Write::new::<Secret>(&named(self.connector_secret, "connector"), Action::Delete(None)).send(&client).await?;
         Write::new::<Secret>(&own.sibling(&*self.identity_secret), Action::Delete(None)).send(&client).await?;
         tracing::info!(

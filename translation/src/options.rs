@@ -72,6 +72,9 @@ pub struct Tunnel {
     /// The ConfigMap in which the agent records the transport in force, in the agent's namespace.
     #[arg(long, default_value = "fairlead-agent-transport")]
     pub transport_config_map: String,
+    /// The Secret in which the agent keeps the password files for the connectors, in the agent's namespace.
+    #[arg(long, default_value = "fairlead-agent-passwords")]
+    pub password_secret: String,
     /// The relay's address, as host:port. Default: the hub's host, and the port that the hub names.
     #[arg(long, value_parser = relay_address)]
     pub relay_address: Option<String>,

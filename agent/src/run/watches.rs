@@ -123,6 +123,7 @@ fn scope(part: Part, options: &Options) -> Scope {
         Part::Own(name) => own(Some(name)),
         Part::OwnNamespace => own(None),
         Part::TransportRecord => own(Some(&options.tunnel.transport_config_map)),
+        Part::PasswordSecret => own(Some(&options.tunnel.password_secret)),
         Part::Labelled(selector) => Scope { labels: Some(selector.to_owned()), ..all },
     }
 }

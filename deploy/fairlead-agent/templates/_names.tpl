@@ -10,6 +10,10 @@
 {{- include "agent.name" . }}-transport
 {{- end -}}
 
+{{- define "agent.passwordSecret" -}}
+{{- include "agent.name" . }}-passwords
+{{- end -}}
+
 {{- define "agent.selector" -}}
 app.kubernetes.io/name: fairlead-agent
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

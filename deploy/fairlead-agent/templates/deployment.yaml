@@ -42,6 +42,7 @@ spec:
             - --connector-secret={{ include "agent.connectorName" . }}
             - --connector-service={{ include "agent.connectorName" . }}
             - --transport-config-map={{ include "agent.transportConfigMap" . }}
+            - --password-secret={{ include "agent.passwordSecret" . }}
             {{- with .Values.hub.relayAddress }}
             - {{ printf "--relay-address=%s" . | quote }}
             {{- end }}

@@ -83,7 +83,7 @@ rules:
   {{- if $purge }}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "agent.identitySecret" . | quote }}, {{ include "agent.connectorName" . }}]
+    resourceNames: [{{ include "agent.identitySecret" . | quote }}, {{ include "agent.connectorName" . }}, {{ include "agent.passwordSecret" . }}]
     verbs: [delete]
   - apiGroups: [""]
     resources: [configmaps]
@@ -150,6 +150,7 @@ spec:
             - --identity-secret={{ include "agent.identitySecret" . }}
             - --connector-secret={{ include "agent.connectorName" . }}
             - --transport-config-map={{ include "agent.transportConfigMap" . }}
+            - --password-secret={{ include "agent.passwordSecret" . }}
             {{- if $purge }}
             - --purge
             {{- end }}

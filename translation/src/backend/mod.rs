@@ -8,6 +8,7 @@ pub(crate) mod grants;
 pub(crate) mod mirror;
 mod node_port;
 pub(crate) mod outside;
+pub(crate) mod passwords;
 pub(crate) mod persistence;
 pub(crate) mod pods;
 mod protocol;
@@ -60,6 +61,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.for_each::<Service>(review::JOB);
     registry.for_each::<Service>(companion::OBSERVE_EXISTING);
     registry.for_each::<Published>(tunnel::OBSERVE_EXISTING);
+    passwords::register(registry);
 }
 
 /// Resolves a port, and asks for the companion or the PublishedService that it needs. While a companion is on its way

@@ -38,6 +38,8 @@ pub enum Part {
     OwnNamespace,
     /// The object in the agent's namespace that `--transport-config-map` names.
     TransportRecord,
+    /// The object in the agent's namespace that `--password-secret` names.
+    PasswordSecret,
     /// The objects that this label selector picks.
     Labelled(&'static str),
 }

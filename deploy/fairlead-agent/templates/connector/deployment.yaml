@@ -27,6 +27,7 @@ spec:
           command: [/usr/local/bin/fairlead-tunnel, connector]
           args:
             - --secret={{ include "agent.connectorName" . }}
+            - --password-secret={{ include "agent.passwordSecret" . }}
             {{- with $connector.externalNames }}
             - {{ join "," . | printf "--external-names=%s" | quote }}
             {{- end }}

@@ -30,7 +30,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "agent.connectorName" . }}]
+    resourceNames: [{{ include "agent.connectorName" . }}, {{ include "agent.passwordSecret" . }}]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
