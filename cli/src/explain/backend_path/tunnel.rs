@@ -2,6 +2,7 @@
 //! connector, or to a pod.
 
 use fairlead_proto::stream_attempt::Outcome;
+use fairlead_proto::tunnel::OWN_NAMESPACE;
 use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, Reason, StreamAttempt, TunnelPath};
 
 use super::{Pods, never_connected};
@@ -102,6 +103,7 @@ impl Evidence<'_> {
         let place = Step::at(Stage::Connector, "");
         let fault = |reason, message| self.fault(Stage::Connector, "", reason, message);
         let port = match &self.path.service {
+            Some(it) if it.namespace == OWN_NAMESPACE => format!("port {} of {}", it.port, it.service),
             Some(it) => format!("port {} of the Service {}/{}", it.port, it.namespace, it.service),
             None => "the exported port".to_owned(),
         };

@@ -4,6 +4,7 @@ use anyhow::Result;
 use fairlead_api::tenant_cluster::{
     ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER, PARTIALLY_INVALID, RESOLVED_REFS, has_remarks,
 };
+use fairlead_proto::tunnel::OWN_NAMESPACE;
 use fairlead_proto::{DestinationName, Kind as Stored, Protocol, Reason};
 use serde_json::{Value, json};
 
@@ -221,7 +222,9 @@ impl Explainer<'_> {
         for traced in backend_paths
             .filter(|traced| traced.export.is_none() && !known.iter().flatten().any(|known| known.carries(traced)))
         {
-            if let Some(DestinationName { namespace, service, port, .. }) = DestinationName::parse(&traced.source) {
+            // No Service stands behind a destination in Fairlead's own namespace, so only the trace can judge it.
+            let named = DestinationName::parse(&traced.source).filter(|name| name.namespace != OWN_NAMESPACE);
+            if let Some(DestinationName { namespace, service, port, .. }) = named {
                 backends
                     .push(self.backend((&namespace, &service), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);
             }
