@@ -65,6 +65,7 @@ pub fn route(name: &str, balancer: &str, port: u16, hostnames: &[&str], to: List
             port: port.into(),
             server: String::new(),
             hostnames,
+            ..Default::default()
         }],
         rules: vec![Rule { forward_to: shares, ..Rule::default() }],
         destinations: vec![Destination { name: destination, backends: to.backends, ..Destination::default() }],

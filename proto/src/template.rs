@@ -1,7 +1,5 @@
 //! Text in which `${NAME}` stands for something of a request. `policy.proto` lists the names.
 
-use crate::validate::quoted;
-
 /// The variables other than a request's headers.
 pub const VARIABLES: [&str; 12] = [
     "args",
@@ -57,8 +55,8 @@ pub fn from_nginx(text: &str) -> Result<String, String> {
         let name = name.to_ascii_lowercase();
         let name = SYNONYMS.iter().find(|(synonym, _)| *synonym == name).map_or(&*name, |(_, usual)| usual);
         if !is_variable(name) {
-            let (name, known) = (quoted(&format!("${name}")), VARIABLES.join(", $"));
-            return Err(format!("the variable {name} is unknown, so use ${known} or $http_NAME"));
+            let (name, known) = (format!("${name:.80}"), VARIABLES.join(", $"));
+            return Err(format!("the variable {name:?} is unknown, so use ${known} or $http_NAME"));
         }
         template.extend(["${", name, "}", rest]);
     }

@@ -46,9 +46,9 @@ rules:
     verbs: [create]
   {{- end }}
   {{- if or .Values.ingress.enabled .Values.gatewayAPI.enabled }}
-  # The watch is of names and versions. A Secret is read only while something refers to it.
+  # The watch is of names and versions. A Secret or ConfigMap is read only while something refers to it.
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [secrets, configmaps]
     verbs: [get, list, watch]
   {{- end }}
   {{- if .Values.ingress.enabled }}
@@ -77,10 +77,12 @@ rules:
     resources: [gatewayclasses]
     verbs: [create]
   {{- end }}
-  # They hold the authorities that Gateways and BackendTLSPolicies trust.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, list, watch]
+  - apiGroups: [fairlead.dev]
+    resources: [routepolicies]
+    verbs: [list, watch]
+  - apiGroups: [fairlead.dev]
+    resources: [routepolicies/status]
+    verbs: [patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

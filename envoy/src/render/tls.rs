@@ -99,7 +99,8 @@ pub fn to_backend(tenant: &Tenant, tls: &BackendTls, http2: bool, needs_rsa_key_
             vec![secrets.get(SecretKind::Certificate, &tls.client_certificate)?];
     }
     if !tls.unverified {
-        let checks = CertificateValidationContext { match_typed_subject_alt_names: names(tls), ..within_depth(tls.max_depth) };
+        let checks =
+            CertificateValidationContext { match_typed_subject_alt_names: names(tls), ..within_depth(tls.max_depth) };
         common.validation_context_type = Some(if tls.authorities.is_empty() {
             let file =
                 DataSource { specifier: Some(Specifier::Filename(SYSTEM_AUTHORITIES.into())), ..Default::default() };

@@ -135,7 +135,7 @@ reasons! {
     Any: InvalidPath by Agent, InvalidHost by Agent, InvalidIngress by Agent
         => "Correct the rule that the message names.";
     Any: Conflict by Agent => "Remove the path, the default backend or the certificate from one of the two.";
-    Any: CanaryUnsupported by Agent => "Split the traffic with the weights of an HTTPRoute.";
+    Any: CanaryWithoutMain by Agent => "Give the canary the host, path and pathType of its main Ingress.";
     Any: IgnoredAnnotations by Agent, IgnoredSettings by Agent, IgnoredOptions by Agent
         => "Remove what is ignored, if it is not needed.";
     Any: MisspeltGuard by Agent => "Correct the annotation as the message says. Until then every client is refused.";
@@ -287,7 +287,7 @@ reasons! {
     Any: KeySetUnavailable by Agent
         => "Check the URL that the message names, that its server runs, and that the agent's pods can reach it.";
     Any: Conflicted by Agent, Shadowed by Agent => "Remove this object, or the older one that the message names.";
-    Any: TargetNotFound by Agent => "Correct the policy's sectionName to the name of a port of the Service.";
+    Any: TargetNotFound by Agent => "Correct the policy's targetRefs to an object, and a section of it, that exist.";
     Settings: SyntaxError by Agent, UnknownNamer by Agent, TooDeep by Agent, TooLarge by Agent, NotAccepted by Agent
         => "Correct the Router's table. `kubectl fairlead delegate ROUTER NAME` shows how a name is rewritten.";
     Any: Unreached by Agent, Negative by Agent, Refuses by Agent

@@ -2,9 +2,9 @@
 //!
 //! No Event is written, since a backend is empty for a while at every first deployment.
 
+use fairlead_proto::filters::FilterRef;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Backend, DestinationName, Origin, Port, Protocol, Reason, Route, Rule};
-use fairlead_proto::filters::FilterRef;
 use fairlead_runtime::Key;
 
 use crate::backend;

@@ -43,15 +43,10 @@ impl Registry {
         self.triggers.push((TypeId::of::<Offer>(), job));
     }
 
-    /// Lets jobs read the certificates in Secrets and ConfigMaps.
-    pub fn watch_certificates(&mut self) {
-        self.watch_secrets();
-        self.watch::<ConfigMapMetadata>();
-    }
-
-    /// Lets jobs read the certificates in Secrets.
-    pub fn watch_secrets(&mut self) {
+    /// Lets jobs read Secrets and ConfigMaps.
+    pub fn watch_contents(&mut self) {
         self.watch::<SecretMetadata>();
+        self.watch::<ConfigMapMetadata>();
     }
 
     /// Runs a work item at the start of each term.

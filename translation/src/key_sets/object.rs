@@ -5,7 +5,6 @@ use fairlead_proto::{Origin, Reason, Secret, SecretContent, SecretKind};
 use fairlead_runtime::Key;
 
 use crate::cache::ContentKind;
-use crate::cache::contents::ConfigMapMetadata;
 use crate::engine::{JobContext, Reader};
 use crate::notice::Notice;
 use crate::tls::{self, Unusable};
@@ -14,8 +13,8 @@ const DATA_KEY: &str = "jwks.json";
 
 /// Sends the key set in an object to the hub.
 pub(super) fn send(cx: &JobContext, holder: ContentKind, key: &Key, origin: Origin) -> Result<(), Notice> {
-    let content = cx.content(holder, key).ok_or_else(|| explain(cx, Unusable::Missing(holder, key.clone())))?;
-    let invalid = |cause| explain(cx, Unusable::Invalid(holder, key.clone(), cause));
+    let content = cx.content(holder, key).ok_or_else(|| explain(Unusable::Missing(holder, key.clone())))?;
+    let invalid = |cause| explain(Unusable::Invalid(holder, key.clone(), cause));
     let only = content.entries().next().filter(|_| content.entries().count() == 1).map(|(_, text)| text);
     let text = content.text(DATA_KEY).or(only).ok_or_else(|| invalid(format!("it needs the key {DATA_KEY}")))?;
     let keys = key_set::tidy(text).map_err(|cause| invalid(cause.to_string()))?;
@@ -26,19 +25,10 @@ pub(super) fn send(cx: &JobContext, holder: ContentKind, key: &Key, origin: Orig
 
 /// The authorities in an object's `ca.crt`, in PEM.
 pub(super) fn authorities(cx: &Reader, (holder, key): &(ContentKind, Key)) -> Result<String, Notice> {
-    let bundle = tls::read(cx, *holder, key, SecretKind::Authorities).map_err(|cause| explain(cx, cause))?;
+    let bundle = tls::read(cx, *holder, key, SecretKind::Authorities).map_err(explain)?;
     Ok(bundle.certificates)
 }
 
-fn explain(cx: &Reader, cause: Unusable) -> Notice {
-    // Which kinds are watched never changes while the agent runs.
-    let message = match cause {
-        Unusable::Missing(ContentKind::ConfigMap, key) if cx.untracked().store::<ConfigMapMetadata>().is_none() => {
-            format!(
-                "The agent cannot read the ConfigMap {key}, since gatewayAPI.enabled is off in its chart. Use a Secret."
-            )
-        }
-        cause => cause.to_string(),
-    };
-    Notice::warning(Reason::InvalidKeySet, message)
+fn explain(cause: Unusable) -> Notice {
+    Notice::warning(Reason::InvalidKeySet, cause.to_string())
 }

@@ -51,7 +51,7 @@ impl Driver {
         let mut registry = Registry::default();
         registry.watch::<Service>();
         registry.watch::<Slice>();
-        registry.watch_certificates();
+        registry.watch_contents();
         let mut driver = Self {
             options: Options::parse_from(["agent", "--hub=hub.test", "--external-names=*.example.com,127.0.0.1"]),
             cache: ClusterCache::new(&registry.kinds),

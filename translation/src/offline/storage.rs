@@ -76,6 +76,7 @@ impl Driver {
         let covers = |part| match part {
             Part::Own(name) => is_own && *key.name == *name,
             Part::TransportRecord => is_own && *key.name == *self.options.tunnel.transport_config_map,
+            Part::PasswordSecret => is_own && *key.name == *self.options.tunnel.password_secret,
             Part::All | Part::Metadata | Part::OwnNamespace | Part::Labelled(_) => true,
         };
         let object = object.map(|(revision, object)| (revision, object.to_string()));

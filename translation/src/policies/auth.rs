@@ -24,12 +24,16 @@ type Translated = Result<Effects, Notice>;
 
 pub(super) fn source_ranges(policy: &AddressPolicy) -> Translated {
     let allowed = policy.allow.as_deref().map(networks).transpose()?;
-    let guard = allowed.map(Guard::of_networks).unwrap_or_default().without(&networks(policy.deny.as_deref().unwrap_or_default())?);
+    let guard = allowed
+        .map(Guard::of_networks)
+        .unwrap_or_default()
+        .without(&networks(policy.deny.as_deref().unwrap_or_default())?);
     Ok(Effects { guard, ..Effects::default() })
 }
 
 pub(super) fn networks(items: &[String]) -> Result<Vec<IpNet>, Notice> {
-    let bad = |item: &str| invalid(format_args!("{} must be a network such as 192.0.2.0/24 or 2001:db8::/32", quoted(item)));
+    let bad =
+        |item: &str| invalid(format_args!("{} must be a network such as 192.0.2.0/24 or 2001:db8::/32", quoted(item)));
     items.iter().map(|item| values::network(item.trim()).ok_or_else(|| bad(item))).collect()
 }
 
@@ -40,7 +44,9 @@ pub(super) fn client_certificate(policy: &ClientCertificatePolicy) -> Translated
         CertificateMode::Unverified => Mode::Unverified,
     };
     if mode == Mode::Unverified && policy.subject_pattern.is_some() {
-        return Err(invalid("anyone can make an unverified certificate with any subject, so verify certificates or drop the pattern"));
+        return Err(invalid(
+            "anyone can make an unverified certificate with any subject, so verify certificates or drop the pattern",
+        ));
     }
     Ok(Effects::filter(ClientCertificate {
         mode: mode.into(),
@@ -84,7 +90,9 @@ fn issuer(owner: &Owner, issuer: &JwtIssuer, notices: &mut Vec<Notice>) -> Resul
     }
     let authorities = issuer.ca_certificate_ref.as_ref().map(|reference| content(owner, reference));
     let source = match (&issuer.key_set_url, &issuer.key_set_ref) {
-        (Some(_), Some(_)) => return Err(invalid("a key set comes from a URL or from an object, so remove one of them")),
+        (Some(_), Some(_)) => {
+            return Err(invalid("a key set comes from a URL or from an object, so remove one of them"));
+        }
         (Some(url), None) => Source::Url { url: url.clone(), authorities },
         (None, Some(reference)) => {
             let (kind, key) = content(owner, reference);
@@ -110,7 +118,8 @@ pub(super) fn basic(owner: &Owner, policy: &BasicAuthPolicy) -> Translated {
 pub(super) fn external(owner: &Owner, policy: &ExternalAuthPolicy) -> Translated {
     let url = Url::parse(&policy.url).map_err(invalid)?;
     let authorities = policy.ca_certificate_ref.as_ref().map(|reference| content(owner, reference));
-    let reached = (owner.own_urls)(&url).unwrap_or_else(|| url::reach(owner.cx, &owner.key.namespace, &url, authorities));
+    let reached =
+        (owner.own_urls)(&url).unwrap_or_else(|| url::reach(owner.cx, &owner.key.namespace, &url, authorities));
     let Reached { destination, guard, notices } = reached?;
     let header = |(name, value): (&String, &String)| Ok((name.to_ascii_lowercase(), with_variables(Some(value))?));
     let filter = AuthRequest {

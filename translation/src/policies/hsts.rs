@@ -29,12 +29,14 @@ impl Hsts {
     /// Adds the header to the backend's answers over HTTPS, or to the rule's own redirect. A rule that changes the
     /// header itself keeps its own. `may_be_plain` says whether the rule also forwards requests that came without TLS.
     pub fn add_to(self, rule: &mut Rule, may_be_plain: bool) {
-        let is_changed = |own: &HeaderChanges| own.set.keys().chain(own.add.keys()).chain(&own.remove).any(|it| it == HEADER);
+        let is_changed =
+            |own: &HeaderChanges| own.set.keys().chain(own.add.keys()).chain(&own.remove).any(|it| it == HEADER);
         if rule.response_headers.as_ref().is_some_and(is_changed) {
             return;
         }
         let subdomains = if self.include_subdomains { "; includeSubDomains" } else { "" };
-        let value = format!("max-age={}{subdomains}{}", self.max_age_seconds, if self.preload { "; preload" } else { "" });
+        let value =
+            format!("max-age={}{subdomains}{}", self.max_age_seconds, if self.preload { "; preload" } else { "" });
         let header = Some(HeaderChanges { set: [(HEADER.to_owned(), value)].into(), ..Default::default() });
         let with_header = |all: &[WeightedDestination]| {
             let one = |weighted: &WeightedDestination| WeightedDestination {
@@ -49,7 +51,8 @@ impl Hsts {
             rule.forward_to = with_header(&rule.forward_to);
             rule.cases.iter_mut().for_each(|case| case.forward_to = with_header(&case.forward_to));
         } else {
-            let rest = (!rule.forward_to.is_empty()).then(|| Case { forward_to: rule.forward_to.clone(), ..Default::default() });
+            let rest = (!rule.forward_to.is_empty())
+                .then(|| Case { forward_to: rule.forward_to.clone(), ..Default::default() });
             let over_https = rule.cases.iter().chain(&rest).map(|case| Case {
                 headers: [&case.headers[..], &[scheme_is("https")]].concat(),
                 forward_to: with_header(&case.forward_to),

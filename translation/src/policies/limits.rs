@@ -20,8 +20,11 @@ fn rate(owner: &Owner, limit: &RateLimitPolicy) -> Result<Effects, Notice> {
     if !period.is_multiple_of(1_000) {
         return Err(invalid("the period must be whole seconds"));
     }
-    let limiter =
-        RateLimiter { requests: limit.requests, period_seconds: period / 1_000, burst: limit.burst.unwrap_or(limit.requests) };
+    let limiter = RateLimiter {
+        requests: limit.requests,
+        period_seconds: period / 1_000,
+        burst: limit.burst.unwrap_or(limit.requests),
+    };
     // The buckets last as long as this name, so it holds nothing that another limit or a route's edit could change.
     let route = if by == RateLimitKey::Route { owner.route } else { "" };
     let RateLimiter { requests, period_seconds, burst } = limiter;
@@ -84,7 +87,9 @@ mod tests {
 
     #[test]
     fn a_size_has_binary_units_in_any_usual_spelling() {
-        for (text, size) in [("0", 0), ("17", 17), ("2k", 2 << 10), ("8M", 8 << 20), ("8Mi", 8 << 20), ("5 GB", 5 << 30)] {
+        for (text, size) in
+            [("0", 0), ("17", 17), ("2k", 2 << 10), ("8M", 8 << 20), ("8Mi", 8 << 20), ("5 GB", 5 << 30)]
+        {
             assert_eq!(bytes(text), Ok(size), "{text}");
         }
         for text in ["", "m", "1.5m", "-1", "1t", "9999999999999g"] {

@@ -128,7 +128,8 @@ impl Effects {
 
     /// Gives a rule the filters and the changes to headers, beside its own.
     pub fn apply_filters(&self, rule: &mut Rule) {
-        rule.filters.extend(self.filters.iter().cloned().chain(self.body_bytes.map(|bytes| BodyLimit { bytes }.into())));
+        rule.filters
+            .extend(self.filters.iter().cloned().chain(self.body_bytes.map(|bytes| BodyLimit { bytes }.into())));
         rule.request_headers = merged(self.request_headers.clone(), rule.request_headers.take());
         rule.response_headers = merged(self.response_headers.clone(), rule.response_headers.take());
     }
@@ -159,12 +160,14 @@ fn translate(owner: &Owner, policies: &Policies, field: PolicyField) -> Option<R
         PolicyField::Retry => limits::retry(policies.retry.as_ref()?),
         PolicyField::Compression => Ok(answers::compression(policies.compression.as_ref()?)),
         PolicyField::Hsts => Ok(Effects { hsts: Some(policies.hsts.as_ref()?.into()), ..Effects::default() }),
-        PolicyField::RequestHeaders => {
-            Ok(Effects { request_headers: Some(answers::headers(policies.request_headers.as_ref()?)), ..Effects::default() })
-        }
-        PolicyField::ResponseHeaders => {
-            Ok(Effects { response_headers: Some(answers::headers(policies.response_headers.as_ref()?)), ..Effects::default() })
-        }
+        PolicyField::RequestHeaders => Ok(Effects {
+            request_headers: Some(answers::headers(policies.request_headers.as_ref()?)),
+            ..Effects::default()
+        }),
+        PolicyField::ResponseHeaders => Ok(Effects {
+            response_headers: Some(answers::headers(policies.response_headers.as_ref()?)),
+            ..Effects::default()
+        }),
         PolicyField::ErrorPages => answers::error_pages(owner, policies.error_pages.as_ref()?),
         PolicyField::WwwRedirect => Ok(Effects { www_redirect: policies.www_redirect?, ..Effects::default() }),
     })

@@ -104,7 +104,8 @@ pub(crate) fn reach(
     destination.set_http_version(HttpVersion::Http1);
     if is_https {
         let unusable = |cause: tls::Unusable| Notice::warning(Reason::InvalidCertificate, cause.to_string());
-        let trusted = authorities.as_ref().map(|first| tls::authorities(cx, first, &[])).transpose().map_err(unusable)?;
+        let trusted =
+            authorities.as_ref().map(|first| tls::authorities(cx, first, &[])).transpose().map_err(unusable)?;
         destination.tls = Some(BackendTls {
             server_name: url.host.clone(),
             // Few Services have a certificate from a public authority, and the way to one stays within the cluster.
@@ -133,7 +134,9 @@ mod tests {
 
     #[test]
     fn a_client_cannot_choose_a_part_of_the_host() {
-        for text in ["auth", "ftp://a/", "http://$http_x_to/", "http://a.$host/", "http://a:0/", "http://u:p@a/", "http://"] {
+        for text in
+            ["auth", "ftp://a/", "http://$http_x_to/", "http://a.$host/", "http://a:0/", "http://u:p@a/", "http://"]
+        {
             assert!(Url::parse(text).is_err(), "{text}");
         }
     }

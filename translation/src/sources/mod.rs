@@ -3,7 +3,7 @@
 //! `gateway` imports `router`, since a route may name a Router. No other source imports another.
 
 pub(crate) mod gateway;
-pub(crate) mod ingress;
+pub mod ingress;
 pub(crate) mod router;
 pub mod service;
 pub(crate) mod sharing;

@@ -79,36 +79,6 @@ impl Rig {
         let events: Vec<_> = events.iter().map(show_event).filter(|it| self.is_meaningful(it)).collect();
         self.events.extend(events);
         result
-    fn show(&mut self, kind: &str, key: Key) {
-        fn event<T>(key: &Key, object: Option<&Value>, read: impl Fn(&str) -> serde_json::Result<T>) -> Event<T> {
-            let Some(object) = object else { return Event::Gone(key.clone()) };
-            let revision = Revision::of(&serde_json::from_value(object["metadata"].clone()).unwrap());
-            match read(&object.to_string()) {
-                Ok(value) => Event::Put(key.clone(), revision, value),
-                Err(cause) => Event::Unreadable(key.clone(), revision, cause.to_string()),
-            }
-        }
-        let object = self.objects.get(&(kind.to_owned(), key.clone()));
-        let mut updates = Vec::new();
-        for watched in self.registry.kinds.iter().filter(|watched| watched.source.kind == kind) {
-            let only = match watched.source.part {
-                Part::Own(name) => Some(name),
-                Part::TransportRecord => Some(&*self.options.tunnel.transport_config_map),
-                Part::PasswordSecret => Some(&*self.options.tunnel.password_secret),
-                _ => None,
-            };
-            if only.is_none_or(|name| key == Key::new(&*self.options.pod.namespace, name)) {
-                updates.push(Update::Objects(watched.id, event(&key, object, watched.read)));
-            }
-        }
-        updates.into_iter().for_each(|update| self.apply(update));
-    }
-
-    /// Gives the cache an update, and queues the work that follows from it.
-    pub fn apply(&mut self, update: Update) {
-        for change in self.cache.apply(update) {
-            self.queue.extend(self.planner.affected_by(change));
-        }
     }
 
     /// Runs what is due, and returns each work item that ran, once for each run.

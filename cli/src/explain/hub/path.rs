@@ -52,7 +52,11 @@ impl Explainer<'_> {
                             self.parent(&namespace, parent, &attached.map(|at| at.port).collect::<Vec<_>>()).await?,
                         );
                     }
-                    let backends = spec.destinations.iter().filter(|it| !it.is_built_in()).map(|it| (Protocol::Tcp, &it.backends[..]));
+                    let backends = spec
+                        .destinations
+                        .iter()
+                        .filter(|it| !it.is_built_in())
+                        .map(|it| (Protocol::Tcp, &it.backends[..]));
                     steps.extend(self.backend_paths(&tenant, Kind::Route, &name, backends.collect()).await);
                     conditions
                 }

@@ -117,7 +117,8 @@ pub fn script_settings(session: Option<&Session>) -> (String, Any) {
                 if settings.permanent { format!("; Max-Age={}", settings.lifetime_seconds) } else { String::new() };
             attributes = format!("; Path={path}{age}; HttpOnly");
             let further = [("; Domain=", &settings.cookie_domain), ("; SameSite=", &settings.same_site)];
-            attributes.extend(further.iter().filter(|(_, value)| !value.is_empty()).flat_map(|(name, value)| [*name, value]));
+            attributes
+                .extend(further.iter().filter(|(_, value)| !value.is_empty()).flat_map(|(name, value)| [*name, value]));
             attributes.push_str(if settings.secure { "; Secure" } else { "" });
         }
         // A list, since a map would be encoded in any order.

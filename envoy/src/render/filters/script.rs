@@ -1,7 +1,7 @@
 //! Filters that run one of Fairlead's own Lua scripts. No text of a tenant's is ever part of a script.
 
-use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 use envoy_types::pb::envoy::config::core::v3::DataSource;
+use envoy_types::pb::envoy::extensions::filters::http::lua::v3::Lua;
 use envoy_types::pb::google::protobuf::{Any, ListValue, Struct, Value, value};
 
 use crate::render::wire::{any, embed, flag, inline, one_field};

@@ -38,13 +38,15 @@ pub struct Server {
 /// The resources of a destination, if it is built in.
 pub fn resources(name: &Name, destination: &Destination) -> Option<Vec<Resource>> {
     let limiter = destination.spec.rate_limiter.as_ref().map(rate_limiter::server);
-    let verifier = || Some(token_verifier::server(name, destination.spec.token_verifier.as_ref()?, &destination.key_sets));
+    let verifier =
+        || Some(token_verifier::server(name, destination.spec.token_verifier.as_ref()?, &destination.key_sets));
     let Server { filters, route, fetched } = limiter.or_else(verifier)?;
 
     let mut manager = internal::manager(STAT_PREFIX, route);
     manager.http_filters.splice(..0, filters);
     manager.max_request_headers_kb = number(socket::HEADERS_KIB);
-    let listener = internal::listener(name, vec![tcp::inline("envoy.filters.network.http_connection_manager", &manager)]);
+    let listener =
+        internal::listener(name, vec![tcp::inline("envoy.filters.network.http_connection_manager", &manager)]);
     let needs = fetched.iter().map(|filter| (Kind::Filter, filter.name().clone())).collect();
     let endpoints =
         EndpointDemand { backends: BUILT_IN_BACKENDS, per_backend: FEWEST_NODES, checked: false, has_pools: true };
@@ -59,7 +61,9 @@ pub fn resources(name: &Name, destination: &Destination) -> Option<Vec<Resource>
 fn to_server(name: &str) -> Cluster {
     let protocol_config = Some(ProtocolConfig::Http2ProtocolOptions(Default::default()));
     let options = HttpProtocolOptions {
-        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(ExplicitHttpConfig { protocol_config })),
+        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(ExplicitHttpConfig {
+            protocol_config,
+        })),
         common_http_protocol_options: Some(core::HttpProtocolOptions {
             idle_timeout: seconds(60),
             max_response_headers_kb: number(socket::HEADERS_KIB),

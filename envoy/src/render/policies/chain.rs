@@ -3,9 +3,7 @@
 use envoy_types::pb::envoy::config::common::mutation_rules::v3::HeaderMutationRules;
 use envoy_types::pb::envoy::config::core::v3::grpc_service::{EnvoyGrpc, TargetSpecifier};
 use envoy_types::pb::envoy::config::core::v3::http_uri::HttpUpstreamType;
-use envoy_types::pb::envoy::config::core::v3::{
-    ApiVersion, GrpcService, HttpUri, RetryPolicy, TypedExtensionConfig,
-};
+use envoy_types::pb::envoy::config::core::v3::{ApiVersion, GrpcService, HttpUri, RetryPolicy, TypedExtensionConfig};
 use envoy_types::pb::envoy::config::rbac::v3::{Permission, Policy, Principal, Rbac, permission, principal};
 use envoy_types::pb::envoy::extensions::compression::brotli::compressor::v3::Brotli;
 use envoy_types::pb::envoy::extensions::compression::gzip::compressor::v3::Gzip;
@@ -109,11 +107,15 @@ fn external_auth(settings: &ExternalAuth, cluster: String) -> Any {
     const OF_THE_ANSWER: &str = "content-type|content-encoding|date|server|set-cookie";
     let list = |patterns| Some(ListStringMatcher { patterns });
     let exactly = |names: &[String]| Vec::from_iter(names.iter().map(|name| text(MatchPattern::Exact(name.clone()))));
-    let retry_policy =
-        Some(RetryPolicy { num_retries: number(5), retry_on: "connect-failure,refused-stream,reset".into(), ..Default::default() });
+    let retry_policy = Some(RetryPolicy {
+        num_retries: number(5),
+        retry_on: "connect-failure,refused-stream,reset".into(),
+        ..Default::default()
+    });
     let copies_all = !settings.grpc && settings.identity_headers.is_empty();
     let service = if settings.grpc {
-        let target = EnvoyGrpc { cluster_name: cluster, authority: "fairlead".into(), retry_policy, ..Default::default() };
+        let target =
+            EnvoyGrpc { cluster_name: cluster, authority: "fairlead".into(), retry_policy, ..Default::default() };
         let target_specifier = Some(TargetSpecifier::EnvoyGrpc(target));
         Services::GrpcService(GrpcService { target_specifier, timeout: seconds(AUTH_SECONDS), ..Default::default() })
     } else {
@@ -162,13 +164,22 @@ fn external_auth(settings: &ExternalAuth, cluster: String) -> Any {
 fn compression(settings: &Compression) -> impl Iterator<Item = Any> {
     settings.encodings.iter().enumerate().map(|(at, encoding)| {
         let library = match encoding.as_str() {
-            "br" => any(&Brotli { quality: number(3), window_bits: number(16), input_block_bits: number(16), ..Default::default() }),
+            "br" => any(&Brotli {
+                quality: number(3),
+                window_bits: number(16),
+                input_block_bits: number(16),
+                ..Default::default()
+            }),
             "zstd" => any(&Zstd { compression_level: number(1), ..Default::default() }),
             _ => any(&Gzip { window_bits: number(14), ..Default::default() }),
         };
         let common_config = Some(CommonDirectionConfig {
             min_content_length: number(LEAST_COMPRESSED_BYTES),
-            content_type_matcher: settings.content_types.iter().map(|name| text_in_any_case(MatchPattern::Exact(name.clone()))).collect(),
+            content_type_matcher: settings
+                .content_types
+                .iter()
+                .map(|name| text_in_any_case(MatchPattern::Exact(name.clone())))
+                .collect(),
             ..Default::default()
         });
         any(&Compressor {

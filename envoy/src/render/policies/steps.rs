@@ -50,7 +50,8 @@ pub fn script_resource() -> Resource {
         include_str!("response.lua"),
     );
     static RESOURCE: LazyLock<Resource> = LazyLock::new(|| {
-        let config = TypedExtensionConfig { name: SCRIPT.into(), typed_config: Some(script::on_demand(SCRIPT, SOURCE)) };
+        let config =
+            TypedExtensionConfig { name: SCRIPT.into(), typed_config: Some(script::on_demand(SCRIPT, SOURCE)) };
         Resource::new(Kind::Filter, &SCRIPT.into(), &config)
     });
     RESOURCE.clone()
@@ -61,7 +62,11 @@ pub fn on_route(policies: &[FilterRef], cluster: ClusterOf) -> Option<Any> {
     let (request, response) = (request_steps(policies, cluster), response_steps(policies, cluster));
     (!request.is_empty() || !response.is_empty()).then(|| {
         let filter_context = Some(script::settings(list![request, response]));
-        any(&LuaPerRoute { r#override: Some(lua_per_route::Override::Name(SCRIPT.into())), filter_context, ..Default::default() })
+        any(&LuaPerRoute {
+            r#override: Some(lua_per_route::Override::Name(SCRIPT.into())),
+            filter_context,
+            ..Default::default()
+        })
     })
 }
 
@@ -132,7 +137,8 @@ fn response_steps(policies: &[FilterRef], cluster: ClusterOf) -> Vec<Value> {
 fn rewrites(settings: &HeaderRewrites) -> impl Iterator<Item = Value> {
     let HeaderRewrites { request: _, response, location, cookie_domain, cookie_path } = settings;
     let replacements = [("location", location), ("cookie_domain", cookie_domain), ("cookie_path", cookie_path)];
-    let step = |(name, replacement): (&str, &Option<Replacement>)| replacement.as_ref().map(|it| list![name, it.from, it.to]);
+    let step =
+        |(name, replacement): (&str, &Option<Replacement>)| replacement.as_ref().map(|it| list![name, it.from, it.to]);
     let set = (!response.is_empty()).then(|| list!["set", pairs(response)]);
     replacements.into_iter().filter_map(step).chain(set)
 }

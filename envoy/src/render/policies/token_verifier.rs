@@ -40,7 +40,8 @@ pub fn server(name: &Name, verifier: &TokenVerifier, key_sets: &BTreeMap<&str, &
 
     let required: Vec<_> = verifier.required_claims.iter().map(|claim| list![claim.name, claim.values]).collect();
     let headers: Vec<_> = verifier.claim_headers.iter().map(|(header, claim)| list![header, claim]).collect();
-    let settings = LuaPerRoute { filter_context: Some(script::settings(list![required, headers])), ..Default::default() };
+    let settings =
+        LuaPerRoute { filter_context: Some(script::settings(list![required, headers])), ..Default::default() };
     // Only the script admits a token.
     let mut route = answer(any_path(), 503);
     route.typed_per_filter_config.insert(CLAIMS.into(), any(&settings));
@@ -69,9 +70,12 @@ fn signatures(verifier: &TokenVerifier, key_sets: &BTreeMap<&str, &str>) -> Any 
     }
     let requirement = match requirements.len() {
         0 | 1 => requirements.pop(),
-        _ => Some(JwtRequirement { requires_type: Some(RequiresType::RequiresAny(JwtRequirementOrList { requirements })) }),
+        _ => Some(JwtRequirement {
+            requires_type: Some(RequiresType::RequiresAny(JwtRequirementOrList { requirements })),
+        }),
     };
-    let rule = RequirementRule { r#match: Some(any_path()), requirement_type: requirement.map(RequirementType::Requires) };
+    let rule =
+        RequirementRule { r#match: Some(any_path()), requirement_type: requirement.map(RequirementType::Requires) };
     config.value.extend(JwtAuthentication { rules: vec![rule], ..Default::default() }.encode_to_vec());
     config
 }

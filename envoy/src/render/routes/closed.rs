@@ -47,9 +47,15 @@ impl EncodedRoute {
     /// Encodes `rules`, which admit nobody, so that they keep clients from the Services that the guards of `route` did.
     fn in_place_of(tenant: &str, route: &Route, rules: &[Rule]) -> Self {
         let filters = vec![Filter::SourceRanges(SourceRanges::default())];
-        let rules = rules.iter().map(|spec| resolved::Rule { spec, filters: filters.clone(), policies: Vec::new(), services: [].into() });
+        let rules = rules.iter().map(|spec| resolved::Rule {
+            spec,
+            filters: filters.clone(),
+            policies: Vec::new(),
+            services: [].into(),
+        });
         let attachments = &Attachment::for_closed_rules(route.attachments);
-        let closed = Route { attachments, rules: rules.collect(), stream: &[], stream_source_ranges: None, ..route.clone() };
+        let closed =
+            Route { attachments, rules: rules.collect(), stream: &[], stream_source_ranges: None, ..route.clone() };
         let guarded = services(route.rules.iter().filter(|rule| rule.spec.is_guarded()));
         let mut encoded = Self::of(tenant, &closed);
         encoded.entries.iter_mut().for_each(|entry| entry.services = guarded.iter().copied().take(SERVICES).collect());

@@ -193,7 +193,8 @@ impl EncodedRoute {
         }
         entries.sort_by_key(|entry| entry.rule);
         entries.shrink_to_fit();
-        let stream = |all: &[WeightedDestination]| all.iter().map(|it| (clusters.named(&it.destination), it.weight)).collect();
+        let stream =
+            |all: &[WeightedDestination]| all.iter().map(|it| (clusters.named(&it.destination), it.weight)).collect();
         let own_streams = route.attachments.iter().enumerate().filter(|(_, attachment)| !attachment.stream.is_empty());
         let ranges = route.rules.iter().flat_map(Rule::source_ranges).flat_map(SourceRanges::networks);
         let origin = route.origin.clone();
@@ -267,7 +268,8 @@ impl Entry {
             _ if is_closed => Vec::new(),
             // No client is asked for a password or a token before it has TLS.
             Some(place) if spec.require_tls && !place.tls => filters::encoded(&rule.filters),
-            _ => [filters::encoded(&rule.filters), policies::encoded(&rule.policies, &|name| clusters.named(name))].concat(),
+            _ => [filters::encoded(&rule.filters), policies::encoded(&rule.policies, &|name| clusters.named(name))]
+                .concat(),
         };
         let needs_address = ranges.is_some() || policies::exempt_by_address(&rule.policies);
         Some(Self {
@@ -327,7 +329,8 @@ fn routes(
         return redirect::routes(&to_tls, rule, condition, place);
     }
     let forwarding = Forwarding { rule, clusters, sessions: resolved.sessions(), prefix: condition.prefix() };
-    let mut routes = Vec::from_iter(own.iter().any(|it| it.authenticates()).then(|| policies::without_filters(condition)));
+    let mut routes =
+        Vec::from_iter(own.iter().any(|it| it.authenticates()).then(|| policies::without_filters(condition)));
     routes.extend(filters.iter().filter_map(|filter| filter.extra_route(rule, matched)));
     for case in &rule.cases {
         if let Some(narrowed) = condition.and(case) {

@@ -11,8 +11,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
-use fairlead_proto::{Match, TextMatch};
 use fairlead_proto::text_match::Mode;
+use fairlead_proto::{Match, TextMatch};
 
 use super::condition::any_path;
 use super::expression::Beginnings;

@@ -55,8 +55,9 @@ pub fn network_bits(network: IpNet) -> String {
 
 /// What to join to a route so that it takes only the clients outside `ranges`.
 pub fn outside(ranges: &SourceRanges) -> Vec<u8> {
-    let not_in = |network| {
-        HeaderMatcher { invert_match: true, ..header(CLIENT_HEADER, text(MatchPattern::Prefix(network_bits(network)))) }
+    let not_in = |network| HeaderMatcher {
+        invert_match: true,
+        ..header(CLIENT_HEADER, text(MatchPattern::Prefix(network_bits(network))))
     };
     let headers: Vec<_> = IpNet::aggregate(&ranges.networks().collect()).into_iter().map(not_in).collect();
     let matched = (!headers.is_empty()).then(|| RouteMatch { headers, ..Default::default() });

@@ -75,7 +75,8 @@ impl<'a> PortServers<'a> {
         let mut routes = HashMap::<_, Vec<Attached<'a>>>::new();
         let mut own_streams = Vec::new();
         for route in encoded {
-            let is_here = |to: &Attachment| to.load_balancer == context.balancer.name && to.port == context.listener.port;
+            let is_here =
+                |to: &Attachment| to.load_balancer == context.balancer.name && to.port == context.listener.port;
             for (at, attachment) in route.attachments.iter().enumerate().filter(|(_, to)| is_here(to)) {
                 let (server, rule_set) = (Hostname::new(&attachment.server), attachment.rule_set);
                 let own = attachment.hostnames.iter().map(|name| Hostname::new(name));

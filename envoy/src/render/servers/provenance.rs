@@ -106,7 +106,8 @@ fn replace(server: &Server, claims: &str, facts: [HeaderValueOption; 3]) -> Type
     let removal = Action::RemoveOnMatch(RemoveOnMatch { key_matcher: Some(claims) });
     let validation = server.client_validation.as_ref();
     let authorities = validation.map(|it| headers::add(policies::AUTHORITIES_HEADER, policies::authorities(it)));
-    let actions = [removal].into_iter().chain(for_routing.into_iter().chain(facts).chain(authorities).map(Action::Append));
+    let actions =
+        [removal].into_iter().chain(for_routing.into_iter().chain(facts).chain(authorities).map(Action::Append));
     let mutations = actions.map(|action| HeaderMutation { action: Some(action) }).collect();
     extension("provenance", any(&early::HeaderMutation { mutations }))
 }

@@ -162,7 +162,8 @@ impl<'a> Chains<'a> {
         let filter = Name::from(format!("{}/{name}", context.name));
         let guards = Guards { required: taken.route.stream_source_ranges.as_ref(), ..Guards::default() };
         if !self.choices.contains_key(&name) && self.add(&name, server, tcp::fetched::<TcpProxy>(&filter), guards) {
-            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::weighted(context, taken.stream)));
+            let proxy =
+                Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::weighted(context, taken.stream)));
             self.resources.insert(filter, proxy);
         }
         self.choices.get(&name)?.clone()

@@ -76,6 +76,7 @@ impl Gateway {
             port: self.spec.listeners[0].port,
             server: server.into(),
             hostnames: hostnames.split_whitespace().map(String::from).collect(),
+            ..Default::default()
         };
         let origin = Some(yaml(&format!("{{kind: HTTPRoute, namespace: shop, name: route-{created}, uid: u}}")));
         let route = Route {

@@ -2,6 +2,7 @@
 
 pub mod backend;
 pub mod client;
+pub mod cluster;
 pub mod gateway;
 pub mod hub;
 pub mod model;

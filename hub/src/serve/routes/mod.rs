@@ -327,7 +327,11 @@ impl ServeStage<'_> {
         }
         let tls =
             specs().take(1).flat_map(|spec| &spec.tls).flat_map(|tls| [&tls.authorities, &tls.client_certificate]);
-        let named = tls.chain(specs().take(1).flat_map(key_sets_of)).filter(|name| !name.is_empty()).map(|name| key.sibling(name.as_str())).collect();
+        let named = tls
+            .chain(specs().take(1).flat_map(key_sets_of))
+            .filter(|name| !name.is_empty())
+            .map(|name| key.sibling(name.as_str()))
+            .collect();
 
         self.publish(&key.namespace, &Group::Destination(key.clone()), resources);
         self.note_imports(Work::Destination(key.clone()), imports);

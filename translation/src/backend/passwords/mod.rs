@@ -48,7 +48,7 @@ pub(super) fn register(registry: &mut Registry) {
 /// password can be checked, so the caller must admit nobody. While the transport is unknown, the run is
 /// [incomplete](crate::engine::Output::mark_incomplete).
 ///
-/// The caller's feature must [watch Secrets](Registry::watch_secrets).
+/// The caller's feature must [watch Secrets](Registry::watch_contents).
 pub(crate) fn need(cx: &JobContext, secret: &Key, format: Format) -> Result<PasswordFile, Notice> {
     match transport::in_force(cx) {
         Some(transport) if transport.hub_has_tunnel => {}

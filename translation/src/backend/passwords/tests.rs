@@ -66,7 +66,7 @@ impl Agent {
         let mut registry = Registry::default();
         transport::register(&mut registry);
         super::register(&mut registry);
-        registry.watch_secrets();
+        registry.watch_contents();
         registry.for_each::<Namespace>(Job::new("test", use_file));
         let mut cache = ClusterCache::new(&registry.kinds);
         for kind in &registry.kinds {

@@ -176,10 +176,17 @@ fn describe(
     old: Option<&PublishedServiceSpec>,
 ) -> Option<PublishedServiceSpec> {
     if let Some(name) = wanted.iter().find_map(|port_use| port_use.outside.clone()) {
-        let ports = wanted.iter().map(|port_use| PublishedPort { port: port_use.port.to_string(), ..Default::default() });
+        let ports =
+            wanted.iter().map(|port_use| PublishedPort { port: port_use.port.to_string(), ..Default::default() });
         let (namespace, service) = (key.namespace.to_string(), key.name.to_string());
         let external_name = Some(name);
-        return Some(PublishedServiceSpec { namespace, service, external_name, ports: ports.collect(), ..Default::default() });
+        return Some(PublishedServiceSpec {
+            namespace,
+            service,
+            external_name,
+            ports: ports.collect(),
+            ..Default::default()
+        });
     }
     let allowed = |name: &str| allows_external_name(&cx.options().tunnel.external_names, name);
     let service: Option<&Entry<Service>> = cx

@@ -13,9 +13,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::backend_tls::Policy;
 use super::conditions::{Conditions, Observation};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
-use super::policy::Policy;
 use super::{conditions, route};
 use crate::annotations::Guard;
 use crate::cache::{Source, Watched};

@@ -13,6 +13,7 @@
 //! neither a new route nor a renewed certificate plans any other route again.
 
 mod annotations;
+mod backend_tls;
 mod balancer;
 mod certificates;
 mod class;
@@ -22,11 +23,10 @@ mod infrastructure;
 mod layout;
 mod listeners;
 mod objects;
-mod backend_tls;
-mod route_policy;
 mod purge;
 mod report;
 mod route;
+mod route_policy;
 
 use fairlead_runtime::Key;
 
@@ -46,7 +46,7 @@ pub(crate) fn register(registry: &mut Registry, own_class: &str) {
     route::register(registry);
     registry.watch::<grants::Grant>();
     registry.watch::<Namespace>();
-    registry.watch_certificates();
+    registry.watch_contents();
     if !own_class.is_empty() {
         registry.at_start(class::CREATE.on(&Key::cluster(own_class)));
     }

@@ -7,9 +7,9 @@ use fairlead_runtime::{MANAGER, Write};
 use kube::Client;
 use serde_json::{Value, json};
 
+use super::backend_tls::Policy;
 use super::class::Class;
 use super::objects::{Gateway, ListenerSet};
-use super::backend_tls::Policy;
 use super::route::RouteKind;
 use crate::cache::{Source, Watched};
 

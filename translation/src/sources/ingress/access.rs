@@ -45,7 +45,11 @@ const RATE_LIMIT_EXEMPTIONS: [&str; 2] = ["limitwhitelist", "limitallowlist"];
 
 /// The guard of an Ingress or an IngressClass. It admits nobody if any of the object's restrictions cannot be enforced.
 /// `is_read` picks the keys that are dealt with elsewhere.
-pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<String, String>, is_read: fn(&str) -> bool) -> Guard {
+pub(super) fn guard(
+    annotations: &BTreeMap<String, String>,
+    labels: &BTreeMap<String, String>,
+    is_read: fn(&str) -> bool,
+) -> Guard {
     let mut guard = Guard::read(annotations);
     // cert-manager gives its solvers a list of all addresses. As a guard, it would end open connections when it goes.
     if guard.covers(&Guard::of_networks(guard::everyone())) {
@@ -100,8 +104,11 @@ fn restricts(name: &str, value: &str) -> bool {
 }
 
 /// Parts `annotations` into the allowlists of ingress-nginx and the rest.
-pub(super) fn split_allowlists(annotations: &BTreeMap<String, String>) -> (BTreeMap<String, String>, BTreeMap<String, String>) {
-    let is_allowlist = |key: &str| ["/allowlist-source-range", "/whitelist-source-range"].iter().any(|name| key.ends_with(name));
+pub(super) fn split_allowlists(
+    annotations: &BTreeMap<String, String>,
+) -> (BTreeMap<String, String>, BTreeMap<String, String>) {
+    let is_allowlist =
+        |key: &str| ["/allowlist-source-range", "/whitelist-source-range"].iter().any(|name| key.ends_with(name));
     annotations.clone().into_iter().partition(|(key, _)| is_allowlist(key))
 }
 

@@ -85,10 +85,17 @@ pub(super) fn resolve(
         backend::vary(&mut destination, "passthrough");
     }
     Ok(Found {
-        weighted: WeightedDestination { weight: 1, destination: destination.name.clone(), persistence, ..Default::default() },
+        weighted: WeightedDestination {
+            weight: 1,
+            destination: destination.name.clone(),
+            persistence,
+            ..Default::default()
+        },
         has_no_pods: backend::has_no_pods(cx, &last, port, &destination.backends),
         notices: notices.into_iter().chain(outage).collect(),
-        is_upgradable: destination.http_version() == HttpVersion::Http2 && !settings.grpc && protocol != AppProtocol::Grpc,
+        is_upgradable: destination.http_version() == HttpVersion::Http2
+            && !settings.grpc
+            && protocol != AppProtocol::Grpc,
         destination,
     })
 }
@@ -97,10 +104,15 @@ pub(super) fn resolve(
 fn backend_tls(cx: &JobContext, service: &Key, settings: &BackendSettings) -> Result<Option<BackendTls>, Notice> {
     let Some(asked) = &settings.tls else { return Ok(None) };
     let unusable = |cause: tls::Unusable| Notice::warning(Reason::InvalidCertificate, cause.to_string());
-    let send = |secret, kind| tls::read(cx, ContentKind::Secret, secret, kind).map(|it| tls::send(cx, it)).map_err(unusable);
+    let send =
+        |secret, kind| tls::read(cx, ContentKind::Secret, secret, kind).map(|it| tls::send(cx, it)).map_err(unusable);
     let name = asked.name.clone().unwrap_or_else(|| format!("{}.{}.svc", service.name, service.namespace));
     let mut tls = BackendTls {
-        server_name: if asked.verifies || asked.sends_name && names::is_dns_subdomain(&name) { name } else { String::new() },
+        server_name: if asked.verifies || asked.sends_name && names::is_dns_subdomain(&name) {
+            name
+        } else {
+            String::new()
+        },
         unverified: !asked.verifies,
         max_depth: if asked.verifies { asked.max_depth } else { 0 },
         ..BackendTls::default()

@@ -110,13 +110,17 @@ pub(super) fn report<'h>(site: &Site, hosts: impl Iterator<Item = &'h str>) -> V
         for (place, _) in Canary::of(site, host).into_iter().flat_map(|canary| canary.backends) {
             let wanted = (host.to_owned(), place);
             if !outcomes.iter().any(|it| it.joined.contains(&wanted)) && site.cx.has_lasted("no main Ingress", GRACE) {
-                let path = if wanted.1.0.is_empty() { "a default backend".into() } else { format!("the path {}", quoted(&wanted.1.0)) };
+                let path = if wanted.1.0.is_empty() {
+                    "a default backend".into()
+                } else {
+                    format!("the path {}", quoted(&wanted.1.0))
+                };
                 let message = format!(
                     "This canary gets no requests, since no other Ingress forwards {path} of {}. Give both the same \
                      host, path and pathType.",
                     super::conflict::named(host)
                 );
-                notices.push(Notice::warning(Reason::CanaryUnsupported, message));
+                notices.push(Notice::warning(Reason::CanaryWithoutMain, message));
             }
         }
     }

@@ -8,11 +8,11 @@ use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::IngressTLS;
 
 use super::classes::Balancer;
+use super::conflict::{Certificate, Claim};
 use super::hosts::Host;
+use super::objects::Ingress;
 use super::rules::Built;
 use super::{Site, conflict};
-use super::conflict::{Certificate, Claim};
-use super::objects::Ingress;
 use crate::cache::{Content, ContentKind};
 use crate::checks::certificates::review;
 use crate::engine::{Fact, Job, JobContext};
@@ -103,7 +103,9 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 
 /// Sends the Secrets, and offers them to the load balancer.
 fn plan(cx: &JobContext, key: &Key) {
-    let Some(TlsRequest { balancer, redirected, aliases, counterparts, servers }) = cx.facts(key).next() else { return };
+    let Some(TlsRequest { balancer, redirected, aliases, counterparts, servers }) = cx.facts(key).next() else {
+        return;
+    };
     let Some(ingress) = cx.get::<Ingress>(key) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
     let mut borrowing = redirected.clone();

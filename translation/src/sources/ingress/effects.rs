@@ -19,11 +19,14 @@ use crate::policies::{Effects, url};
 pub(super) fn on(site: &Site, host: &Host) -> Effects {
     let behaviour = site.behaviour;
     let (policies, faults) = with_config_maps(site);
-    let mut effects = faults.and(&Effects::of_all(&site.owner(&|url| own_urls::reach(site, &host.written, url)), &policies));
+    let mut effects =
+        faults.and(&Effects::of_all(&site.owner(&|url| own_urls::reach(site, &host.written, url)), &policies));
     effects.guard = effects.guard.and(&behaviour.guard).and(&host.guard);
     effects.filters.extend(host.certificates.iter().map(|filter| filter.clone().into()));
     effects.filters.extend(behaviour.satisfied_by.clone().map(|exempt| SatisfyAny { exempt }.into()));
-    effects.filters.extend((behaviour.rewrites != HeaderRewrites::default()).then(|| behaviour.rewrites.clone().into()));
+    effects
+        .filters
+        .extend((behaviour.rewrites != HeaderRewrites::default()).then(|| behaviour.rewrites.clone().into()));
     effects
 }
 
@@ -31,9 +34,12 @@ pub(super) fn on(site: &Site, host: &Host) -> Effects {
 fn with_config_maps(site: &Site) -> (Policies, Effects) {
     let (mut policies, mut faults) = (site.behaviour.policies.clone(), Effects::default());
     let entries = |key: &Key, name: &str| {
-        let missing = || format!("the ConfigMap {key} of the annotation {name} does not exist. Create it, or name another.");
+        let missing =
+            || format!("the ConfigMap {key} of the annotation {name} does not exist. Create it, or name another.");
         let content = site.cx.content(ContentKind::ConfigMap, key).ok_or_else(missing)?;
-        Ok::<BTreeMap<_, _>, String>(content.entries().map(|(name, value)| (name.into(), value.trim().into())).collect())
+        Ok::<BTreeMap<_, _>, String>(
+            content.entries().map(|(name, value)| (name.into(), value.trim().into())).collect(),
+        )
     };
     if let Some((key, auth)) = site.behaviour.auth_headers.as_ref().zip(policies.external_auth.as_mut()) {
         match entries(key, "auth-proxy-set-headers") {
@@ -47,7 +53,9 @@ fn with_config_maps(site: &Site) -> (Policies, Effects) {
     match site.behaviour.custom_headers.as_ref().map(|key| entries(key, "custom-headers")) {
         Some(Ok(headers)) => policies.response_headers.get_or_insert_default().set = Some(headers),
         Some(Err(cause)) => {
-            faults.notices.push(Notice::caution(Reason::InvalidAnnotation, format!("No header is added, since {cause}")));
+            faults
+                .notices
+                .push(Notice::caution(Reason::InvalidAnnotation, format!("No header is added, since {cause}")));
         }
         None => {}
     }
@@ -57,9 +65,13 @@ fn with_config_maps(site: &Site) -> (Policies, Effects) {
 /// The request mirror that the annotations ask for, and the way there.
 pub(super) fn mirror(site: &Site, Mirror { url, host }: &Mirror) -> Result<(RequestMirror, Reached), Notice> {
     let reached = url::reach(site.cx, &site.key.namespace, url, None)?;
-    let mirror =
-        RequestMirror { destination: reached.destination.name.clone(), per_million: 1_000_000, rewrite_host: host.clone() };
+    let mirror = RequestMirror {
+        destination: reached.destination.name.clone(),
+        per_million: 1_000_000,
+        rewrite_host: host.clone(),
+    };
     let rule = fairlead_proto::Rule { request_mirrors: vec![mirror.clone()], ..Default::default() };
-    validate::rule(&rule).map_err(|cause| Notice::warning(Reason::InvalidAnnotation, format!("Correct mirror-host: {cause}.")))?;
+    validate::rule(&rule)
+        .map_err(|cause| Notice::warning(Reason::InvalidAnnotation, format!("Correct mirror-host: {cause}.")))?;
     Ok((mirror, reached))
 }

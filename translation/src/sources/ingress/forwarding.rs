@@ -66,7 +66,9 @@ impl<'s, 'a> Forwarder<'s, 'a> {
 
     /// Tells the canaries what has become of them.
     pub fn finish(&mut self) {
-        std::mem::take(&mut self.outcomes).into_iter().for_each(|(canary, outcome)| self.site.cx.out.publish(&canary, outcome));
+        std::mem::take(&mut self.outcomes)
+            .into_iter()
+            .for_each(|(canary, outcome)| self.site.cx.out.publish(&canary, outcome));
     }
 
     /// Has `rule` send its requests to `target`, or answer 503.
@@ -89,13 +91,15 @@ impl<'s, 'a> Forwarder<'s, 'a> {
                 Some(self.destinations.send_to(found))
             }
             Err(cause) => {
-                let meanwhile = if fallback.is_some() { "default-backend answers for it" } else { "its paths answer 503" };
+                let meanwhile =
+                    if fallback.is_some() { "default-backend answers for it" } else { "its paths answer 503" };
                 self.notices.push(Notice { message: format!("{} Until then {meanwhile}.", cause.message), ..cause });
                 None
             }
         };
         // A destination with no name answers with its status.
-        let main = fallback.or(main).unwrap_or(WeightedDestination { weight: 1, status: UNAVAILABLE, ..Default::default() });
+        let main =
+            fallback.or(main).unwrap_or(WeightedDestination { weight: 1, status: UNAVAILABLE, ..Default::default() });
         if !self.add_canary(rule, target, &main, traffic) {
             match main.destination.is_empty() {
                 true => rule.status = UNAVAILABLE,
@@ -123,13 +127,20 @@ impl<'s, 'a> Forwarder<'s, 'a> {
     /// The headers by which ingress-nginx tells the Service with the error pages whose error it is.
     fn describe(&self, named: Option<&(Key, String)>) -> BTreeMap<String, String> {
         let Key { namespace, name } = self.site.key;
-        let service = named.into_iter().flat_map(|(service, port)| [("x-service-name", &*service.name), ("x-service-port", port)]);
+        let service = named
+            .into_iter()
+            .flat_map(|(service, port)| [("x-service-name", &*service.name), ("x-service-port", port)]);
         let all = [("x-namespace", &**namespace), ("x-ingress-name", name)].into_iter().chain(service);
         all.map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     /// What sends to the annotation's default backend, if that can stand in for `target`.
-    fn fallback(&mut self, service: &Key, target: &Target, about: &BTreeMap<String, String>) -> Option<WeightedDestination> {
+    fn fallback(
+        &mut self,
+        service: &Key,
+        target: &Target,
+        about: &BTreeMap<String, String>,
+    ) -> Option<WeightedDestination> {
         let cx = self.site.cx;
         let port = PortRef::Number(backend::first_port(cx, service));
         let found = backends::resolve(cx, (service.clone(), port), &BackendSettings::default(), Traffic::Copies);
@@ -139,7 +150,8 @@ impl<'s, 'a> Forwarder<'s, 'a> {
         }
         backend::vary(&mut found.destination, "fallback");
         let set = about.clone().into_iter().chain([("x-code".into(), UNAVAILABLE.to_string())]).collect();
-        let (destination, request_headers) = (found.destination.name.clone(), Some(HeaderChanges { set, ..Default::default() }));
+        let (destination, request_headers) =
+            (found.destination.name.clone(), Some(HeaderChanges { set, ..Default::default() }));
         Some(WeightedDestination { destination, request_headers, ..self.destinations.send_to(found) })
     }
 
@@ -162,14 +174,16 @@ impl<'s, 'a> Forwarder<'s, 'a> {
                         );
                         return Err(Notice::warning(Reason::UnenforceableGuard, message));
                     }
-                    let settings = BackendSettings { client: canary.client.clone(), ..target.behaviour.backend.clone() };
+                    let settings =
+                        BackendSettings { client: canary.client.clone(), ..target.behaviour.backend.clone() };
                     backends::resolve(cx, (service, port), &settings, traffic)
                 }),
             };
             first.get_or_insert(ingress);
             let outcome = self.outcomes.entry(ingress.clone()).or_default();
             outcome.joined.push((target.host.written.clone(), target.place.clone()));
-            let refusal = |cause: Notice| Notice { message: format!("This canary gets no requests. {}", cause.message), ..cause };
+            let refusal =
+                |cause: Notice| Notice { message: format!("This canary gets no requests. {}", cause.message), ..cause };
             match found {
                 // As in nginx, the main backend answers for a canary that has no pod.
                 Ok(Found { has_no_pods: true, .. }) => {}
@@ -186,7 +200,8 @@ impl<'s, 'a> Forwarder<'s, 'a> {
 
     /// What sends a host's TLS connections to `backend`.
     pub fn pass_through(&mut self, backend: &IngressBackend) -> Option<WeightedDestination> {
-        let settings = BackendSettings { client: self.site.behaviour.backend.client.clone(), ..BackendSettings::default() };
+        let settings =
+            BackendSettings { client: self.site.behaviour.backend.client.clone(), ..BackendSettings::default() };
         let service = backends::service_of(self.site.key, backend);
         let found = service.and_then(|service| backends::resolve(self.site.cx, service, &settings, Traffic::Streams));
         let mut found = found.map_err(|cause| self.notices.push(cause)).ok()?;

@@ -76,7 +76,8 @@ pub(super) fn settle(site: &Site, notices: &mut Vec<Notice>) -> Vec<Host> {
         if !is_plain || own.passthrough || own.canary.is_some() {
             cx.out.publish(&key, own.clone());
         }
-        let mut all: Vec<_> = cx.facts::<HostSettings>(&key).filter(|it| it.claim.ingress != *site.key).chain([&own]).collect();
+        let mut all: Vec<_> =
+            cx.facts::<HostSettings>(&key).filter(|it| it.claim.ingress != *site.key).chain([&own]).collect();
         all.sort_by_key(|settings| &settings.claim);
         let host = join(name, &own, &all, notices);
         let aliases = all.iter().flat_map(|settings| &settings.aliases);
@@ -94,7 +95,9 @@ fn written<'a>(ingress: &'a Ingress, notices: &mut Vec<Notice>) -> Vec<&'a str> 
     let mut hosts = Vec::new();
     for host in ingress.hosts() {
         match validate::hostname(host).err().filter(|_| !host.is_empty()) {
-            Some(cause) => notices.push(Notice::warning(Reason::InvalidHost, format!("A rule is not served: {cause}."))),
+            Some(cause) => {
+                notices.push(Notice::warning(Reason::InvalidHost, format!("A rule is not served: {cause}.")))
+            }
             None => hosts.extend((!hosts.contains(&host)).then_some(host)),
         }
     }
@@ -130,7 +133,8 @@ fn verification(site: &Site, asked: &CertificateAuth) -> Result<Verification, Gu
         Guard::closed(Notice::warning(Reason::InvalidCertificate, message))
     };
     let (cx, secret) = (site.cx, &asked.secret);
-    let bundle = tls::read(cx, ContentKind::Secret, secret, SecretKind::Authorities).map_err(|it| refuse(it.to_string()))?;
+    let bundle =
+        tls::read(cx, ContentKind::Secret, secret, SecretKind::Authorities).map_err(|it| refuse(it.to_string()))?;
     if cx.content(ContentKind::Secret, secret).is_some_and(|content| content.text("ca.crl").is_some()) {
         return Err(refuse(format!(
             "The Secret {secret} has a ca.crl, and Fairlead checks no revocation. Replace the authority, or leave the \
@@ -154,7 +158,8 @@ fn free_aliases(site: &Site, notices: &mut Vec<Notice>) -> Vec<String> {
     aliases.retain(|alias| {
         let owner = ingress_with_host(site.cx, site.balancer, alias);
         let taken = owner.filter(|owner| *owner != site.key).map(|owner| {
-            let message = format!("The alias {alias} is not served, since the Ingress {owner} has that host. Remove one.");
+            let message =
+                format!("The alias {alias} is not served, since the Ingress {owner} has that host. Remove one.");
             Notice::caution(Reason::Conflict, message)
         });
         notices.extend(taken);
@@ -166,18 +171,25 @@ fn free_aliases(site: &Site, notices: &mut Vec<Notice>) -> Vec<String> {
 /// An Ingress of `balancer` that has a rule for `host`.
 pub(super) fn ingress_with_host<'a>(cx: &JobContext<'a>, balancer: &Balancer, host: &str) -> Option<&'a Key> {
     let classes = Classes::list(cx);
-    let is_served = |ingress: &Ingress| !ingress.deleting && classes.of(ingress).is_some_and(|it| it.balancer == *balancer);
-    cx.by_index::<Ingress>(&Ingress::host_key(host)).into_iter().find(|(_, ingress)| is_served(ingress)).map(|(key, _)| key)
+    let is_served =
+        |ingress: &Ingress| !ingress.deleting && classes.of(ingress).is_some_and(|it| it.balancer == *balancer);
+    cx.by_index::<Ingress>(&Ingress::host_key(host))
+        .into_iter()
+        .find(|(_, ingress)| is_served(ingress))
+        .map(|(key, _)| key)
 }
 
 /// Whether the Ingress may take the TLS connections of `host` from Envoy.
 fn may_pass(site: &Site, host: &str, notices: &mut Vec<Notice>) -> bool {
     let rival = conflict::best_rival(site.cx, &site.balancer.key(host, super::certificates::CERTIFICATE), site.key);
-    let rival = rival.filter(|rival| rival.created <= site.ingress.created && rival.ingress.namespace != site.key.namespace);
+    let rival =
+        rival.filter(|rival| rival.created <= site.ingress.created && rival.ingress.namespace != site.key.namespace);
     let message = match rival {
         _ if host.is_empty() => "No TLS is passed through for a rule with no host. Give the rule a host.".into(),
         Some(Claim { ingress, .. }) => {
-            format!("No TLS is passed through for {host}, since the older Ingress {ingress} ends it. Remove one of them.")
+            format!(
+                "No TLS is passed through for {host}, since the older Ingress {ingress} ends it. Remove one of them."
+            )
         }
         None => return true,
     };
@@ -190,14 +202,17 @@ fn join(name: &str, own: &HostSettings, all: &[&HostSettings], notices: &mut Vec
     let mut host = Host { name: name.into(), written: name.into(), ..Host::default() };
     for settings in all {
         let guard = settings.guard.clone();
-        let named = if settings.claim == own.claim { guard } else { guard.on(&format!("Ingress {}", settings.claim.ingress)) };
+        let named =
+            if settings.claim == own.claim { guard } else { guard.on(&format!("Ingress {}", settings.claim.ingress)) };
         host.guard = host.guard.and(&named);
         host.canaries.extend(settings.canary.clone());
     }
     if let Some((first, verification)) = all.iter().find_map(|it| Some((&it.claim, it.certificate.as_ref()?))) {
         let authorities = verification.server.authorities.clone();
-        let filters = [verification].into_iter().chain(own.certificate.as_ref().filter(|own| own.filter != verification.filter));
-        host.certificates = filters.map(|it| ClientCertificate { authorities: authorities.clone(), ..it.filter.clone() }).collect();
+        let filters =
+            [verification].into_iter().chain(own.certificate.as_ref().filter(|own| own.filter != verification.filter));
+        host.certificates =
+            filters.map(|it| ClientCertificate { authorities: authorities.clone(), ..it.filter.clone() }).collect();
         host.validation = (*first == own.claim).then(|| verification.server.clone());
         if own.certificate.as_ref().is_some_and(|own| own.authorities != verification.authorities) {
             let message = format!(

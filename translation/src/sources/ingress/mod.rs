@@ -47,12 +47,12 @@ use self::conflict::Claim;
 use self::https::SecureHosts;
 use self::objects::{Class, Ingress};
 use self::rules::Built;
-use crate::policies::{OwnUrls, Owner};
 use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::near_miss;
 use crate::engine::{Job, JobContext, Reader, Registry};
 use crate::notice::{Notice, condition};
+use crate::policies::{OwnUrls, Owner};
 use crate::{catalog, engine, transport};
 
 const JOB: Job = Job::new("ingress", plan);
@@ -82,7 +82,7 @@ impl<'a> Site<'_, 'a> {
 pub(crate) fn register(registry: &mut Registry) {
     registry.for_each::<Ingress>(JOB);
     registry.for_each::<Class>(balancer::CLASS_JOB);
-    registry.watch_certificates();
+    registry.watch_contents();
     registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
 }
 
@@ -131,7 +131,11 @@ fn plan(cx: &JobContext, key: &Key) {
     let route = Route {
         origin: Some(origin),
         created: ingress.created.unsigned_abs(),
-        attachments: [balancer::HTTP, balancer::HTTPS].map(attachment).into_iter().chain(built.streams.into_iter().map(passed)).collect(),
+        attachments: [balancer::HTTP, balancer::HTTPS]
+            .map(attachment)
+            .into_iter()
+            .chain(built.streams.into_iter().map(passed))
+            .collect(),
         rules: built.rules,
         destinations: built.destinations,
         stream_source_ranges: built.stream_guard.ranges(),

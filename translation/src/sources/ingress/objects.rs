@@ -46,7 +46,10 @@ impl Watched for Ingress {
             created,
             deleting: metadata.deletion_timestamp.is_some(),
             class: spec.ingress_class_name.take().or(old_class).filter(|name| !name.is_empty()),
-            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default(), |key| annotations::row(key).is_some()).and_misplaced(&annotations),
+            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default(), |key| {
+                annotations::row(key).is_some()
+            })
+            .and_misplaced(&annotations),
             annotations,
             spec,
             shows_ours: !shown.is_empty() && metadata.managed_fields.iter().flatten().any(wrote_status),
@@ -74,7 +77,8 @@ impl Ingress {
 
     /// The paths of `host`, in order.
     pub fn paths(&self, host: &str) -> impl Iterator<Item = &HTTPIngressPath> {
-        let rules = self.spec.rules.iter().flatten().filter(move |rule| rule.host.as_deref().unwrap_or_default() == host);
+        let rules =
+            self.spec.rules.iter().flatten().filter(move |rule| rule.host.as_deref().unwrap_or_default() == host);
         rules.flat_map(|rule| &rule.http).flat_map(|http| &http.paths)
     }
 }

@@ -97,12 +97,19 @@ pub(super) fn build(site: &Site, hosts: &[Host], secure: &SecureHosts, notices: 
         behaviour.locations.iter().for_each(|location| builder.location(location, scope));
         for path in ingress.paths(&host.written) {
             // cert-manager may add its path to the user's own Ingress, whose annotations are not meant for it.
-            builder.path(path, if leads_to_solver(path) { Scope { host, behaviour: &bare, effects: &bare_effects } } else { scope });
+            builder.path(
+                path,
+                if leads_to_solver(path) { Scope { host, behaviour: &bare, effects: &bare_effects } } else { scope },
+            );
         }
         passthrough::add(site, host, effects, &mut forwarder, &mut built);
     }
     for (host, effects) in hosts.iter().zip(&effects) {
-        ingress.spec.default_backend.iter().for_each(|it| builder.default_backend(it, Scope { host, behaviour, effects }));
+        ingress
+            .spec
+            .default_backend
+            .iter()
+            .for_each(|it| builder.default_backend(it, Scope { host, behaviour, effects }));
     }
     let drafts = std::mem::take(&mut builder.drafts);
     let mut rules: Vec<_> = drafts.into_iter().map(|draft| builder.finish(draft, &mut forwarder)).collect();
@@ -113,9 +120,12 @@ pub(super) fn build(site: &Site, hosts: &[Host], secure: &SecureHosts, notices: 
 
     for host in hosts.iter().filter(|host| behaviour.policies.www_redirect == Some(true) && host.name == host.written) {
         let is_free = |other: &String| {
-            hosts.iter().all(|own| own.name != *other) && hosts::ingress_with_host(site.cx, site.balancer, other).is_none()
+            hosts.iter().all(|own| own.name != *other)
+                && hosts::ingress_with_host(site.cx, site.balancer, other).is_none()
         };
-        built.counterparts.extend(policies::www_counterpart(&host.name).filter(is_free).map(|other| (other, host.name.clone())));
+        built
+            .counterparts
+            .extend(policies::www_counterpart(&host.name).filter(is_free).map(|other| (other, host.name.clone())));
     }
     let mut names: BTreeSet<_> = hosts.iter().map(|host| host.name.as_str()).collect();
     names.extend(secure.own.iter().map(String::as_str).filter(|host| validate::hostname(host).is_ok()));
@@ -139,7 +149,8 @@ fn leads_to_solver(path: &HTTPIngressPath) -> bool {
 impl<'s> Builder<'s, '_> {
     fn path(&mut self, source: &'s HTTPIngressPath, scope: Scope<'s>) {
         let (text, behaviour) = (source.path.as_deref().unwrap_or_default(), scope.behaviour);
-        let mut draft = self.draft(format!("The path {}", quoted(text)), Some((canary::place(source), &source.backend)), scope);
+        let mut draft =
+            self.draft(format!("The path {}", quoted(text)), Some((canary::place(source), &source.backend)), scope);
         draft.rule.require_tls &= !paths::is_for_challenges(text);
 
         let guarded = !draft.guard.is_open() || scope.effects.is_guarded();
@@ -216,7 +227,8 @@ impl<'s> Builder<'s, '_> {
         if let Some(service) = backend.as_ref().and_then(|(_, backend)| backend.service.as_ref()) {
             guard = guard.and(&backend::guard(self.site.cx, &self.site.key.sibling(&*service.name)));
         }
-        let denies_all = behaviour.denies_all || access::admits_nobody(&scope.host.guard) && scope.host.guard.faults.is_empty();
+        let denies_all =
+            behaviour.denies_all || access::admits_nobody(&scope.host.guard) && scope.host.guard.faults.is_empty();
         Draft { rule, what: String::new(), name, guard, denies_all, status: behaviour.status, backend, scope }
     }
 
@@ -288,7 +300,8 @@ impl<'s> Builder<'s, '_> {
             effects.apply_settings(&mut rule);
             effects.apply_filters(&mut rule);
             // A location has only its own headers, as in nginx.
-            rule.filters.retain(|filter| own_rewrites.is_none() || !matches!(filter.kind, Some(Kind::HeaderRewrites(_))));
+            rule.filters
+                .retain(|filter| own_rewrites.is_none() || !matches!(filter.kind, Some(Kind::HeaderRewrites(_))));
             rule.filters.extend(own_rewrites);
         }
         match (status, backend) {
@@ -302,7 +315,8 @@ impl<'s> Builder<'s, '_> {
             (None, Some(_)) if host.passthrough && rule.require_tls => rule.status = MISDIRECTED,
             (None, Some((place, backend))) => {
                 let is_guarded = !behaviour.guard.is_open() || effects.is_guarded();
-                forwarder.forward(&mut rule, &Target { host, place: &place, backend, behaviour, guard: &guard, is_guarded });
+                forwarder
+                    .forward(&mut rule, &Target { host, place: &place, backend, behaviour, guard: &guard, is_guarded });
                 let over_tls = Case { headers: vec![hsts::scheme_is("https")], status: MISDIRECTED, ..Case::default() };
                 rule.cases.splice(..0, host.passthrough.then_some(over_tls));
             }

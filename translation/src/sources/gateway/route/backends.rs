@@ -174,7 +174,9 @@ impl Backends<'_, '_> {
             // A policy on an alias comes before one on the Service that the alias leads to.
             let holders = &resolved.port_names;
             self.found.policies.extend(holders.iter().flat_map(|(holder, _)| backend_tls::naming(cx, holder)).cloned());
-            if let Some(tls) = holders.iter().find_map(|(holder, port_name)| backend_tls::tls_for(cx, holder, port_name)) {
+            if let Some(tls) =
+                holders.iter().find_map(|(holder, port_name)| backend_tls::tls_for(cx, holder, port_name))
+            {
                 self.found.opens_tls = true;
                 let presenting =
                     |client_certificate| tls.map(|tls| fairlead_proto::BackendTls { client_certificate, ..tls });

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::{Cors, ExternalAuth, HeaderChanges, PathChange, Redirect, RequestMirror, Rule, WeightedDestination};
+use fairlead_proto::{
+    Cors, ExternalAuth, HeaderChanges, PathChange, Redirect, RequestMirror, Rule, WeightedDestination,
+};
 use gateway_api::experimental::httproutes::{
-    HttpRouteRulesFilters as Filter, HttpRouteRulesFiltersCors, HttpRouteRulesFiltersExternalAuth, HttpRouteRulesFiltersRequestHeaderModifier,
-    HttpRouteRulesFiltersRequestMirror, HttpRouteRulesFiltersRequestRedirect, HttpRouteRulesFiltersType as Type,
-    HttpRouteRulesFiltersUrlRewritePath,
+    HttpRouteRulesFilters as Filter, HttpRouteRulesFiltersCors, HttpRouteRulesFiltersExternalAuth,
+    HttpRouteRulesFiltersRequestHeaderModifier, HttpRouteRulesFiltersRequestMirror,
+    HttpRouteRulesFiltersRequestRedirect, HttpRouteRulesFiltersType as Type, HttpRouteRulesFiltersUrlRewritePath,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -44,8 +46,12 @@ pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) ->
             rule.request_mirrors.extend(request_mirror(filter.request_mirror.ok_or_else(incomplete)?, backends)?)
         }
         Type::Cors => rule.cors = Some(cors(filter.cors.ok_or_else(incomplete)?)),
-        Type::ExternalAuth => rule.filters.push(external_auth(filter.external_auth.ok_or_else(incomplete)?, backends)?.into()),
-        Type::ExtensionRef => return Err("Fairlead has no ExtensionRef filter, so target the rule with a RoutePolicy".into()),
+        Type::ExternalAuth => {
+            rule.filters.push(external_auth(filter.external_auth.ok_or_else(incomplete)?, backends)?.into())
+        }
+        Type::ExtensionRef => {
+            return Err("Fairlead has no ExtensionRef filter, so target the rule with a RoutePolicy".into());
+        }
     }
     Ok(())
 }
@@ -143,15 +149,25 @@ fn external_auth(filter: HttpRouteRulesFiltersExternalAuth, backends: &mut Backe
     let Some(Target::Service(service, port)) = backends.check(&recast(&filter.backend_ref)?, false) else {
         return Err(UNREACHED.into());
     };
-    let lower = |names: Option<Vec<String>>| names.into_iter().flatten().map(|name| name.to_ascii_lowercase()).collect();
+    let lower =
+        |names: Option<Vec<String>>| names.into_iter().flatten().map(|name| name.to_ascii_lowercase()).collect();
     let (http, of_grpc) = (filter.http.filter(|_| !grpc).unwrap_or_default(), filter.grpc.unwrap_or_default());
     Ok(ExternalAuth {
         destination: backends.auth_destination(&service, port, grpc).ok_or(UNREACHED)?,
         grpc,
-        path_prefix: http.path.filter(|path| !path.is_empty()).map(|path| format!("/{}", path.trim_start_matches('/'))).unwrap_or_default(),
+        path_prefix: http
+            .path
+            .filter(|path| !path.is_empty())
+            .map(|path| format!("/{}", path.trim_start_matches('/')))
+            .unwrap_or_default(),
         request_headers: lower(if grpc { of_grpc.allowed_headers } else { http.allowed_headers }),
         identity_headers: lower(http.allowed_response_headers),
-        body_bytes: filter.forward_body.and_then(|body| body.max_size).unwrap_or_default().try_into().unwrap_or(u32::MAX),
+        body_bytes: filter
+            .forward_body
+            .and_then(|body| body.max_size)
+            .unwrap_or_default()
+            .try_into()
+            .unwrap_or(u32::MAX),
     })
 }
 

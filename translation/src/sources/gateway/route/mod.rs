@@ -17,7 +17,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Protocol, Reason, Route, Rule, SourceRanges, WeightedDestination, names, validate};
+use fairlead_proto::{
+    Attachment, Kind, Protocol, Reason, Route, Rule, SourceRanges, WeightedDestination, names, validate,
+};
 use fairlead_runtime::{Key, ObjectRef, Revision};
 
 use self::backends::{Backends, Found};
@@ -29,7 +31,7 @@ use self::policies::{ListenerPolicies, RoutePolicies};
 use self::rules::Translation;
 use self::status::Outcome;
 use super::layout::Request;
-use super::{annotations, conditions, backend_tls};
+use super::{annotations, backend_tls, conditions};
 use crate::annotations::Guard;
 use crate::backend::{Client, Traffic};
 use crate::catalog::Id;
@@ -194,8 +196,7 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
         if backends.found.opens_tls {
             confine(bindings, client_certificate);
         }
-        let used =
-            rules.iter().flat_map(Rule::destinations).chain(stream.iter().map(|weighted| &weighted.destination));
+        let used = rules.iter().flat_map(Rule::destinations).chain(stream.iter().map(|weighted| &weighted.destination));
         let route = Route {
             origin: Some(origin(context.kind.name(), &context.target.key, &context.revision.uid)),
             created: context.route.meta.created.unsigned_abs(),
@@ -300,7 +301,10 @@ fn confine(bindings: &mut [Binding], certificate: Option<&ClientCertificate>) {
 type ListenerKey<'a> = (Key, &'a str);
 
 /// The different sets of policies on a route's listeners, and the number of each listener's set. There is always one.
-fn rule_sets<'a>(context: &RouteContext<'_, 'a>, bindings: &[Binding<'a>]) -> (Vec<ListenerPolicies<'a>>, BTreeMap<ListenerKey<'a>, u32>) {
+fn rule_sets<'a>(
+    context: &RouteContext<'_, 'a>,
+    bindings: &[Binding<'a>],
+) -> (Vec<ListenerPolicies<'a>>, BTreeMap<ListenerKey<'a>, u32>) {
     let (mut sets, mut set_of) = (Vec::new(), BTreeMap::new());
     for binding in bindings {
         for (listener, _) in &binding.sockets {
@@ -309,7 +313,10 @@ fn rule_sets<'a>(context: &RouteContext<'_, 'a>, bindings: &[Binding<'a>]) -> (V
             let number = known.unwrap_or(sets.len()).try_into().unwrap_or_default();
             sets.extend(known.is_none().then_some(own));
             // A stream has no rules, and passes the guards of all its listeners.
-            set_of.insert((binding.key.clone(), &*listener.name), if context.kind.carries_requests() { number } else { 0 });
+            set_of.insert(
+                (binding.key.clone(), &*listener.name),
+                if context.kind.carries_requests() { number } else { 0 },
+            );
         }
     }
     sets.extend(sets.is_empty().then(ListenerPolicies::default));

@@ -36,7 +36,11 @@ impl<'a> ListenerPolicies<'a> {
         let levels: Vec<_> = levels.collect();
         let of_route = Targeting::find(cx, context.kind.name(), &context.target.key);
         let cares = levels.iter().any(Level::needs_certificates) || of_route.needs_certificates();
-        Self { levels, asks_for_certificates: listener.asks_for_certificates || !cares, guard: of_parent.misdirected(&names) }
+        Self {
+            levels,
+            asks_for_certificates: listener.asks_for_certificates || !cares,
+            guard: of_parent.misdirected(&names),
+        }
     }
 }
 
@@ -61,7 +65,10 @@ impl<'s, 'a> RoutePolicies<'s, 'a> {
         let attached = bindings.iter().filter(|binding| binding.refusal.is_none());
         let gateways: Vec<Key> = attached.map(|binding| binding.parent.gateway.clone()).collect();
         for policy in of_route.keys().filter(|_| !gateways.is_empty()) {
-            cx.out.publish(policy, Use { kind: *kind, route: target.key.clone(), gateways: gateways.clone(), rules: rules.clone() });
+            cx.out.publish(
+                policy,
+                Use { kind: *kind, route: target.key.clone(), gateways: gateways.clone(), rules: rules.clone() },
+            );
         }
         let resolver = Resolver::new(cx, format!("{}/{}", kind.name(), target.key));
         Self { resolver, of_route, rules, is_stream: !kind.carries_requests(), is_attached: !gateways.is_empty() }
@@ -77,7 +84,8 @@ impl<'s, 'a> RoutePolicies<'s, 'a> {
         let mut effects = self.resolver.resolve(&levels, self.is_stream);
         let rules: Vec<_> = self.rules.iter().map(String::as_str).collect();
         effects.guard = effects.guard.and(&listeners.guard).and(&self.of_route.misdirected(&rules));
-        let needs_certificate = |filter: &fairlead_proto::Filter| matches!(filter.kind, Some(Kind::ClientCertificate(_)));
+        let needs_certificate =
+            |filter: &fairlead_proto::Filter| matches!(filter.kind, Some(Kind::ClientCertificate(_)));
         if !listeners.asks_for_certificates && effects.filters.iter().any(needs_certificate) {
             let message = "A RoutePolicy asks for a client certificate on a listener that verifies none, so requests \
                            are refused there. Attach the route to an HTTPS listener under the Gateway's tls.frontend.";

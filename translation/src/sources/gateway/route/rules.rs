@@ -37,7 +37,12 @@ pub(super) struct Translation {
 /// Translates the rules under `guard`, the whole route's. Afterwards `backends` has the stream's guard, if there is
 /// one.
 /// `effects_of` says what the policies do to the rule with some name.
-pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[String], mut effects_of: impl FnMut(Option<&str>) -> Effects) -> Translation {
+pub(super) fn translate(
+    backends: &mut Backends,
+    guard: &Guard,
+    upgrades: &[String],
+    mut effects_of: impl FnMut(Option<&str>) -> Effects,
+) -> Translation {
     let (kind, route) = (backends.context.kind, backends.context.route);
     let given = route.rules();
     let mut translation = Translation { any_honoured: given.is_empty(), ..Default::default() };

@@ -180,21 +180,34 @@ impl<'s, 'a> Resolver<'s, 'a> {
             for (key, spec) in specs {
                 for field in spec.policies.fields() {
                     if is_stream && field != PolicyField::SourceRanges {
-                        guard = if field.is_guard() && !level.is_whole_parent { guard.and(&needs_requests(key, field)) } else { guard };
+                        guard = if field.is_guard() && !level.is_whole_parent {
+                            guard.and(&needs_requests(key, field))
+                        } else {
+                            guard
+                        };
                         continue;
                     }
                     let (is_first, all) = (taken.insert(field), fields.entry(field).or_default());
                     all.retain(|(is_binding, ..)| *is_binding || !is_first || is_merged(field));
                     // Of two policies on one level the older wins, but no guard is left out for that.
-                    all.extend((is_first || field.is_guard()).then_some((spec.binding == Some(true) && can_bind(field), key, spec)));
+                    all.extend((is_first || field.is_guard()).then_some((
+                        spec.binding == Some(true) && can_bind(field),
+                        key,
+                        spec,
+                    )));
                 }
             }
-            for (key, cause) in level.policies.iter().filter_map(|(key, policy)| Some((key, policy.spec.as_ref().err()?))) {
+            for (key, cause) in
+                level.policies.iter().filter_map(|(key, policy)| Some((key, policy.spec.as_ref().err()?)))
+            {
                 guard = guard.and(&Guard::closed(unreadable(cause)).on(&format!("{KIND} {key}")));
             }
         }
-        let each = fields.into_iter().flat_map(|(field, all)| all.into_iter().map(move |(_, key, spec)| (field, key, spec)));
-        each.fold(Effects { guard, ..Effects::default() }, |all, (field, key, spec)| all.and(self.translate(key, spec, field)))
+        let each =
+            fields.into_iter().flat_map(|(field, all)| all.into_iter().map(move |(_, key, spec)| (field, key, spec)));
+        each.fold(Effects { guard, ..Effects::default() }, |all, (field, key, spec)| {
+            all.and(self.translate(key, spec, field))
+        })
     }
 
     fn translate(&mut self, key: &'a Key, spec: &RoutePolicySpec, field: PolicyField) -> &Effects {

@@ -46,7 +46,8 @@ fn find(cx: &Reader, key: &Key, target: &PolicyTarget) -> Option<Found> {
     let object = key.sibling(&*target.name);
     if let Some(kind) = [GATEWAY, LISTENER_SET].into_iter().find(|kind| *kind == target.kind) {
         let parent = cx.facts::<Parent>(&Parent::key(kind, &object)).next()?;
-        let named = || parent.sockets.iter().filter(|it| target.section_name.as_ref().is_none_or(|name| *name == it.name));
+        let named =
+            || parent.sockets.iter().filter(|it| target.section_name.as_ref().is_none_or(|name| *name == it.name));
         return Some(Found {
             kind,
             gateways: vec![parent.gateway.clone()],
@@ -74,9 +75,14 @@ fn displacement(cx: &Reader, key: &Key, policy: &Policy, target: &PolicyTarget, 
     }
     let level = Targeting::find(cx, kind, &key.sibling(&**name)).level(section);
     let mut older = level.policies.iter().take_while(|(other, _)| *other != key);
-    let (other, field) = older.find_map(|(other, it)| Some((other, it.fields().into_iter().find(|it| fields.contains(it))?)))?;
+    let (other, field) =
+        older.find_map(|(other, it)| Some((other, it.fields().into_iter().find(|it| fields.contains(it))?)))?;
     let outcome = if field.is_guard() { "so a client must pass both" } else { "which wins" };
-    let message = format!("The older policy {} has {} for the {kind} {name} too, {outcome}. Remove one.", other.name, field.name());
+    let message = format!(
+        "The older policy {} has {} for the {kind} {name} too, {outcome}. Remove one.",
+        other.name,
+        field.name()
+    );
     Some(Notice::caution(Reason::Conflicted, message))
 }
 
@@ -118,11 +124,13 @@ fn report(cx: &JobContext, key: &Key) {
     for notice in faults.iter().chain(&notices).chain(ancestors.values().flatten()) {
         cx.out.event_once(&object, &policy.revision.uid, notice);
     }
-    let unresolved = faults.iter().filter(|fault| fault.reason != Reason::Invalid).chain(notices.iter().filter(|it| it.fails));
+    let unresolved =
+        faults.iter().filter(|fault| fault.reason != Reason::Invalid).chain(notices.iter().filter(|it| it.fails));
     let unresolved: Vec<_> = unresolved.cloned().collect();
 
     let reference = |(kind, key): &(&str, Key)| json!({"group": GATEWAY_API, "kind": kind, "namespace": key.namespace, "name": key.name});
-    let (references, own): (Vec<_>, Vec<_>) = ancestors.iter().map(|(ancestor, faults)| (reference(ancestor), faults)).unzip();
+    let (references, own): (Vec<_>, Vec<_>) =
+        ancestors.iter().map(|(ancestor, faults)| (reference(ancestor), faults)).unzip();
     let observation = Observation { generation: policy.meta.generation, now: cx.now() };
     let status = ANCESTORS.restate(&policy.status, &references, observation, |index, conditions| {
         // Gateway API has one reason for whatever is wrong with a policy itself.

@@ -52,14 +52,17 @@ fn basic(reader: &Reader) -> Option<BasicAuthPolicy> {
         reader.close_if_any(&["auth-secret", "auth-realm", "auth-secret-type"], "auth-type: basic");
         return None;
     }
-    let is_basic = |text: &str| (values::keyword(text) == "basic").then_some(()).ok_or("use basic, with a Secret from htpasswd".into());
+    let is_basic = |text: &str| {
+        (values::keyword(text) == "basic").then_some(()).ok_or("use basic, with a Secret from htpasswd".into())
+    };
     reader.guard("auth-type", is_basic)?;
     if reader.text("auth-secret").is_none() {
         reader.close_if_any(&["auth-type"], "auth-secret");
     }
     Some(BasicAuthPolicy {
         secret_name: reader.guard("auth-secret", |text| reader.own_object(text))?.name.to_string(),
-        keys_are_users: reader.guard("auth-secret-type", |text| one_of(text, [("auth-file", false), ("auth-map", true)])),
+        keys_are_users: reader
+            .guard("auth-secret-type", |text| one_of(text, [("auth-file", false), ("auth-map", true)])),
         realm: reader.text("auth-realm").map(str::to_owned),
     })
 }
@@ -74,7 +77,9 @@ fn external(reader: &Reader, authorities: Option<ContentRef>) -> Option<External
     headers.extend(reader.text("auth-request-redirect").map(|text| ("x-auth-request-redirect".into(), text.into())));
     match reader.text("auth-snippet").map(snippets::auth_headers) {
         Some(Ok(more)) => headers.extend(more),
-        Some(Err(cause)) => reader.close(Reason::AccessControlUnsupported, &snippets::refusal(reader.key("auth-snippet"), &cause)),
+        Some(Err(cause)) => {
+            reader.close(Reason::AccessControlUnsupported, &snippets::refusal(reader.key("auth-snippet"), &cause))
+        }
         None => {}
     }
     let parameter = reader.text("auth-signin-redirect-param").unwrap_or("rd");
@@ -82,7 +87,9 @@ fn external(reader: &Reader, authorities: Option<ContentRef>) -> Option<External
         url: url.into(),
         method: reader.text("auth-method").map(str::to_owned),
         headers: Some(headers),
-        identity_headers: reader.text("auth-response-headers").map(|text| values::items(text).map(str::to_owned).collect()),
+        identity_headers: reader
+            .text("auth-response-headers")
+            .map(|text| values::items(text).map(str::to_owned).collect()),
         sign_in_url: reader.text("auth-signin").map(|url| with_way_back(url, parameter)),
         always_set_cookie: reader.setting("auth-always-set-cookie", switch),
         ca_certificate_ref: authorities,
@@ -102,7 +109,10 @@ fn with_way_back(url: &str, parameter: &str) -> String {
 
 fn jwt(reader: &Reader, authorities: Option<ContentRef>) -> Option<JwtPolicy> {
     let Some(issuer) = reader.text("jwt-issuer") else {
-        reader.close_if_any(&["jwt-audiences", "jwt-key-set-url", "jwt-required-claims", "jwt-claim-headers"], "jwt-issuer");
+        reader.close_if_any(
+            &["jwt-audiences", "jwt-key-set-url", "jwt-required-claims", "jwt-claim-headers"],
+            "jwt-issuer",
+        );
         return None;
     };
     if reader.text("jwt-audiences").is_none() {
@@ -141,7 +151,10 @@ fn certificate(reader: &Reader) -> Option<CertificateAuth> {
     ];
     let mode = reader.guard("auth-tls-verify-client", |text| one_of(text, MODES));
     if mode == Some(None) || reader.text("auth-tls-secret").is_none() {
-        reader.close_if_any(&["auth-tls-verify-client", "auth-tls-match-cn"], "a client certificate that auth-tls-secret verifies");
+        reader.close_if_any(
+            &["auth-tls-verify-client", "auth-tls-match-cn"],
+            "a client certificate that auth-tls-secret verifies",
+        );
         return None;
     }
     let policy = ClientCertificatePolicy {
@@ -151,7 +164,11 @@ fn certificate(reader: &Reader) -> Option<CertificateAuth> {
         error_url: reader.text("auth-tls-error-page").map(str::to_owned),
     };
     let max_depth = reader.guard("auth-tls-verify-depth", chain_depth).unwrap_or(USUAL_DEPTH);
-    Some(CertificateAuth { secret: reader.guard("auth-tls-secret", |text| reader.own_object(text))?, max_depth, policy })
+    Some(CertificateAuth {
+        secret: reader.guard("auth-tls-secret", |text| reader.own_object(text))?,
+        max_depth,
+        policy,
+    })
 }
 
 /// A leaf and one intermediate authority.

@@ -67,12 +67,15 @@ fn speech(reader: &Reader) -> Result<BackendSettings, ()> {
     let grpc = reader.text("backend-protocol").is_some_and(|text| values::keyword(text).starts_with("grpc"));
     if !has_tls {
         if let Some(key) = reader.first_of(&["proxy-ssl-secret", "proxy-ssl-verify"]) {
-            let message = format!("The annotation {key} has no effect, since no TLS is opened. Set backend-protocol to HTTPS.");
+            let message =
+                format!("The annotation {key} has no effect, since no TLS is opened. Set backend-protocol to HTTPS.");
             reader.tell(Notice::caution(Reason::IgnoredAnnotations, message));
         }
         return Ok(BackendSettings { http2, grpc, ..BackendSettings::default() });
     }
-    let on_or_off = |text: &str| one_of(text, [("on", true), ("off", false)]).or_else(|remedy| switch(text).map_err(|_| or_503(remedy)));
+    let on_or_off = |text: &str| {
+        one_of(text, [("on", true), ("off", false)]).or_else(|remedy| switch(text).map_err(|_| or_503(remedy)))
+    };
     let name = |text: &str| {
         let name = text.to_ascii_lowercase();
         fairlead_proto::names::is_dns_subdomain(&name).then_some(name).ok_or_else(|| or_503("use a DNS name".into()))
@@ -144,12 +147,17 @@ fn mirror(reader: &Reader) -> Option<Mirror> {
     let target = |text| {
         let url = Url::parse(text)?;
         let keeps_path = url.path.trim_start_matches('/') == "${request_uri}";
-        keeps_path.then_some(url).ok_or("a copy keeps its path, so use a URL such as https://test.example.com$request_uri".into())
+        keeps_path
+            .then_some(url)
+            .ok_or("a copy keeps its path, so use a URL such as https://test.example.com$request_uri".into())
     };
     let url = reader.setting("mirror-target", target)?;
     let host = reader.text("mirror-host").map_or_else(|| url.authority(), str::to_owned);
     // The body may be what its owner keeps from the mirror.
-    reader.text("mirror-request-body").is_none_or(|text| text.eq_ignore_ascii_case("on")).then_some(Mirror { url, host })
+    reader
+        .text("mirror-request-body")
+        .is_none_or(|text| text.eq_ignore_ascii_case("on"))
+        .then_some(Mirror { url, host })
 }
 
 fn error_pages(reader: &Reader, service: Option<&Key>) -> Option<ErrorPagePolicy> {
@@ -157,6 +165,12 @@ fn error_pages(reader: &Reader, service: Option<&Key>) -> Option<ErrorPagePolicy
         service.ok_or("name the Service that has the pages in default-backend")?;
         values::items(text).map(number).collect()
     };
-    let codes = reader.setting("custom-http-errors", codes).filter(|_| !reader.is_on("disable-proxy-intercept-errors"))?;
-    Some(ErrorPagePolicy { service_name: service?.name.to_string(), codes, use_page_status: Some(true), ..Default::default() })
+    let codes =
+        reader.setting("custom-http-errors", codes).filter(|_| !reader.is_on("disable-proxy-intercept-errors"))?;
+    Some(ErrorPagePolicy {
+        service_name: service?.name.to_string(),
+        codes,
+        use_page_status: Some(true),
+        ..Default::default()
+    })
 }

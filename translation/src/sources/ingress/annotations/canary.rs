@@ -20,7 +20,10 @@ pub(super) fn read(reader: &Reader) -> Option<Split> {
     if !reader.is_on("canary") {
         return None;
     }
-    let field = |name: &str, mode: Mode, value: String| FieldMatch { name: name.into(), value: Some(TextMatch { mode: mode.into(), value }) };
+    let field = |name: &str, mode: Mode, value: String| FieldMatch {
+        name: name.into(),
+        value: Some(TextMatch { mode: mode.into(), value }),
+    };
     let mut choices = Vec::new();
     if let Some(header) = reader.setting("canary-by-header", values::header_name) {
         let exactly = |value: &str| field(&header, Mode::Exact, value.into());
@@ -34,12 +37,16 @@ pub(super) fn read(reader: &Reader) -> Option<Split> {
             (None, None) => choices.extend([(exactly("always"), true), (exactly("never"), false)]),
         }
     }
-    let cookie_name = |text| validate::header_name(text).map(|()| regex_syntax::escape(text)).map_err(|_| "use a cookie's name".into());
+    let cookie_name = |text| {
+        validate::header_name(text).map(|()| regex_syntax::escape(text)).map_err(|_| "use a cookie's name".into())
+    };
     if let Some(name) = reader.setting("canary-by-cookie", cookie_name) {
         let having = |value: &str| field("cookie", Mode::Regex, format!("(?:.*[;,] *)?{name}={value} *(?:[;,].*)?"));
         choices.extend([(having("always"), true), (having("never"), false)]);
     }
-    let within = |text| number(text).ok().filter(|total| (1..=limits::BACKEND_WEIGHT).contains(total)).ok_or("use 1 to 1000000".into());
+    let within = |text| {
+        number(text).ok().filter(|total| (1..=limits::BACKEND_WEIGHT).contains(total)).ok_or("use 1 to 1000000".into())
+    };
     let total = reader.setting("canary-weight-total", within).unwrap_or(100);
     Some(Split { choices, weight: reader.setting("canary-weight", number).unwrap_or_default().min(total), total })
 }
@@ -53,7 +60,8 @@ impl Split {
             ..Case::default()
         };
         rule.cases = self.choices.iter().map(case).collect();
-        let parts = [(main, self.total - self.weight), (canary, self.weight)].into_iter().filter(|(_, weight)| *weight > 0);
+        let parts =
+            [(main, self.total - self.weight), (canary, self.weight)].into_iter().filter(|(_, weight)| *weight > 0);
         rule.forward_to = parts.map(|(to, weight)| WeightedDestination { weight, ..to.clone() }).collect();
     }
 }

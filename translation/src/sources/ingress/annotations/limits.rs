@@ -64,7 +64,8 @@ fn key(text: &str) -> Parsed<(RateLimitKey, Option<String>)> {
 }
 
 fn retry(reader: &Reader) -> Option<RetryPolicy> {
-    let (conditions, tries) = (reader.setting("proxy-next-upstream", conditions), reader.setting("proxy-next-upstream-tries", number));
+    let (conditions, tries) =
+        (reader.setting("proxy-next-upstream", conditions), reader.setting("proxy-next-upstream-tries", number));
     let policy = conditions.unwrap_or_default();
     let attempts = match tries {
         Some(0) => Some(limits::RETRIES),

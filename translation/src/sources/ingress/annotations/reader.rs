@@ -35,9 +35,11 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Takes in the annotations, and refuses those that are not honoured.
     pub fn new(namespace: &'a str, annotations: &'a BTreeMap<String, String>) -> Self {
-        let mut reader = Self { namespace, set: BTreeMap::new(), notices: Default::default(), guard: Default::default() };
+        let mut reader =
+            Self { namespace, set: BTreeMap::new(), notices: Default::default(), guard: Default::default() };
         // Templates write an empty value for a setting that was left out.
-        let all = annotations.iter().map(|(key, value)| (key.as_str(), value.trim())).filter(|(_, value)| !value.is_empty());
+        let all =
+            annotations.iter().map(|(key, value)| (key.as_str(), value.trim())).filter(|(_, value)| !value.is_empty());
         let mut all: Vec<_> = all.collect();
         all.sort_by_key(|(key, _)| DOMAINS.iter().position(|domain| key.split('/').next() == Some(domain)));
         let mut unknown = Vec::new();
@@ -71,9 +73,14 @@ impl<'a> Reader<'a> {
         match support {
             Support::Honoured | Support::Own | Support::Needless => {}
             Support::Ignored => {
-                self.tell(Notice::caution(Reason::IgnoredAnnotations, format!("Fairlead ignores the annotation {key}. {text}")));
+                self.tell(Notice::caution(
+                    Reason::IgnoredAnnotations,
+                    format!("Fairlead ignores the annotation {key}. {text}"),
+                ));
             }
-            Support::Closes => self.close(Reason::AccessControlUnsupported, &format!("Fairlead cannot honour {key}. {text}")),
+            Support::Closes => {
+                self.close(Reason::AccessControlUnsupported, &format!("Fairlead cannot honour {key}. {text}"))
+            }
         }
     }
 
@@ -98,7 +105,9 @@ impl<'a> Reader<'a> {
 
     /// Reads an annotation. A bad value gets an Event, and counts as none.
     pub fn setting<T>(&self, name: &str, read: impl FnOnce(&'a str) -> Parsed<T>) -> Option<T> {
-        self.attempt(name, read)?.map_err(|cause| self.tell(Notice::caution(Reason::InvalidAnnotation, format!("The {cause}")))).ok()
+        self.attempt(name, read)?
+            .map_err(|cause| self.tell(Notice::caution(Reason::InvalidAnnotation, format!("The {cause}"))))
+            .ok()
     }
 
     /// Reads an annotation without which no request can be served. A bad value is an error, and gets an Event.
@@ -147,7 +156,8 @@ impl<'a> Reader<'a> {
     /// Refuses every client if one of `parts` is set, which make sense only beside `whole`.
     pub fn close_if_any(&self, parts: &[&'a str], whole: &str) {
         if let Some(key) = self.first_of(parts) {
-            let cause = format!("the annotation {key} has no effect without {whole}. Add that, or remove the annotation.");
+            let cause =
+                format!("the annotation {key} has no effect without {whole}. Add that, or remove the annotation.");
             self.close(Reason::InvalidAnnotation, &cause);
         }
     }
@@ -157,7 +167,9 @@ impl<'a> Reader<'a> {
         let (namespace, name) = text.split_once('/').unwrap_or((self.namespace, text));
         match namespace == self.namespace {
             true => Ok(Key::new(namespace, name)),
-            false => Err(format!("an Ingress may use only its own namespace, so copy that object to {}", self.namespace)),
+            false => {
+                Err(format!("an Ingress may use only its own namespace, so copy that object to {}", self.namespace))
+            }
         }
     }
 }

@@ -50,7 +50,9 @@ fn template(reader: &Reader) -> Rule {
         rule.request_headers = Some(HeaderChanges { set, ..Default::default() });
         Ok(())
     });
-    reader.edit("enable-cors", &mut rule, |rule, text| switch(text)?.then(|| cors(reader)).transpose().map(|cors| rule.cors = cors));
+    reader.edit("enable-cors", &mut rule, |rule, text| {
+        switch(text)?.then(|| cors(reader)).transpose().map(|cors| rule.cors = cors)
+    });
     for (name, usual) in [("permanent-redirect", 301), ("temporal-redirect", 302)] {
         reader.edit(name, &mut rule, |rule, text| {
             let status = reader.text(&format!("{name}-code")).map_or(Ok(usual), str::parse);
@@ -74,7 +76,10 @@ fn hsts(reader: &Reader) -> Option<HstsPolicy> {
 fn compression(text: &str) -> Option<CompressionPolicy> {
     match switch(text) {
         Ok(is_on) => is_on.then(CompressionPolicy::default),
-        Err(_) => Some(CompressionPolicy { encodings: Some(values::items(text).map(str::to_owned).collect()), content_types: None }),
+        Err(_) => Some(CompressionPolicy {
+            encodings: Some(values::items(text).map(str::to_owned).collect()),
+            content_types: None,
+        }),
     }
 }
 
@@ -131,7 +136,10 @@ fn cors(reader: &Reader) -> Parsed<Cors> {
         credentials: credentials && origins.iter().all(|origin| origin != "*"),
         single_label: origins.iter().any(|origin| origin != "*" && origin.contains('*')),
         origins,
-        methods: list("cors-allow-methods", "GET,PUT,POST,DELETE,PATCH,OPTIONS").iter().map(|m| m.to_uppercase()).collect(),
+        methods: list("cors-allow-methods", "GET,PUT,POST,DELETE,PATCH,OPTIONS")
+            .iter()
+            .map(|m| m.to_uppercase())
+            .collect(),
         headers: list("cors-allow-headers", HEADERS),
         expose_headers: list("cors-expose-headers", ""),
         max_age_seconds: values::seconds(text("cors-max-age", "1728000")).ok_or("cors-max-age must be in seconds")?,
@@ -150,7 +158,8 @@ pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour) {
             }
         };
         for cause in &snippet.skipped {
-            let message = format!("A header of {} is not changed, since {cause}. Change it in the backend.", reader.key(name));
+            let message =
+                format!("A header of {} is not changed, since {cause}. Change it in the backend.", reader.key(name));
             reader.tell(Notice::caution(Reason::IgnoredAnnotations, message));
         }
         let guard = if snippet.refuses() { Guard::of_networks([]) } else { Guard::of_first_match(&snippet.access) };

@@ -49,9 +49,11 @@ const NO_WAF: &str = "Fairlead has no web application firewall. Run one before t
                       the annotation.";
 const NO_TRACING: &str = "Envoy makes no spans, and passes the trace headers on. Trace in the backend.";
 const NO_FASTCGI: &str = "Fairlead speaks no FastCGI. Put a web server in the backend's pod.";
-const NO_BANDWIDTH: &str = "Fairlead limits no bandwidth. Limit it in the backend, or the rate of requests with limit-rps.";
+const NO_BANDWIDTH: &str =
+    "Fairlead limits no bandwidth. Limit it in the backend, or the rate of requests with limit-rps.";
 const NO_SUBSETS: &str = "A hash chooses one pod, and not a subset. Remove the annotation.";
-const BACKEND_TLS: &str = "Envoy offers a backend TLS 1.2 and 1.3 with the usual ciphers. Restrict them in the backend.";
+const BACKEND_TLS: &str =
+    "Envoy offers a backend TLS 1.2 and 1.3 with the usual ciphers. Restrict them in the backend.";
 
 /// The table, in order of the names.
 pub const ANNOTATIONS: &[Annotation] = table! {

@@ -28,7 +28,9 @@ impl Snippet {
     /// Takes in a directive that changes headers, and says whether it is one.
     pub(super) fn change_headers(&mut self, name: &str, arguments: &[&str]) -> Parsed<bool> {
         let has_options = arguments.iter().any(|argument| argument.starts_with('-'));
-        let lines = || arguments.iter().map(|line| line.split_once(':').map_or((*line, ""), |(name, value)| (name, value.trim())));
+        let lines = || {
+            arguments.iter().map(|line| line.split_once(':').map_or((*line, ""), |(name, value)| (name, value.trim())))
+        };
         match (name, arguments) {
             ("proxy_set_header" | "grpc_set_header", [header, value]) => self.set_in_request(header, value)?,
             ("more_set_input_headers" | "more_clear_input_headers", _) if !has_options => {
@@ -37,7 +39,9 @@ impl Snippet {
             ("more_set_headers" | "more_clear_headers", _) if has_options => {
                 self.skipped.push(format!("{name} has options, which Fairlead lacks"));
             }
-            ("more_set_headers" | "more_clear_headers", _) => lines().for_each(|(header, value)| self.set_in_response(header, value, false)),
+            ("more_set_headers" | "more_clear_headers", _) => {
+                lines().for_each(|(header, value)| self.set_in_response(header, value, false))
+            }
             ("add_header", [_, "", ..]) => {}
             ("add_header", [header, value] | [header, value, "always"]) => self.set_in_response(header, value, true),
             ("proxy_hide_header", [header]) => self.set_in_response(header, "", false),
@@ -67,7 +71,8 @@ impl Snippet {
         // A policy for a browser often has several lines, which nginx would fold.
         let value = value.lines().map(str::trim).collect::<Vec<_>>().join(" ");
         let mut attempt = || {
-            let (value, mut rule, mut rewrites) = (template::from_nginx(&value)?, self.rule.clone(), self.rewrites.clone());
+            let (value, mut rule, mut rewrites) =
+                (template::from_nginx(&value)?, self.rule.clone(), self.rewrites.clone());
             match value.contains("${") {
                 _ if name.contains('*') => return Err(format!("the header {} has a wildcard", quoted(&name))),
                 true => drop(rewrites.response.insert(name.clone(), value)),
@@ -77,7 +82,8 @@ impl Snippet {
                     change(rule.response_headers.get_or_insert_default(), name.clone(), value, adds);
                 }
             }
-            validate::rule(&Rule { filters: vec![rewrites.clone().into()], ..rule.clone() }).map_err(|cause| cause.to_string())?;
+            validate::rule(&Rule { filters: vec![rewrites.clone().into()], ..rule.clone() })
+                .map_err(|cause| cause.to_string())?;
             (self.rule, self.rewrites) = (rule, rewrites);
             Ok(())
         };

@@ -112,7 +112,9 @@ impl Snippet {
                     snippet.locations.push(Location::new(pattern, inner)?);
                     true
                 }
-                ([name, arguments @ ..], None) => snippet.apply(name, arguments)? || snippet.change_headers(name, arguments)?,
+                ([name, arguments @ ..], None) => {
+                    snippet.apply(name, arguments)? || snippet.change_headers(name, arguments)?
+                }
                 _ => false,
             };
             if !is_known {
@@ -137,7 +139,8 @@ impl Snippet {
 
     /// Takes in a directive, and says whether it is known.
     fn apply(&mut self, name: &str, arguments: &[&str]) -> Parsed<bool> {
-        let seconds = |text: &str| values::seconds(text).ok_or_else(|| format!("{} must be a time such as 60s", quoted(text)));
+        let seconds =
+            |text: &str| values::seconds(text).ok_or_else(|| format!("{} must be a time such as 60s", quoted(text)));
         match (name, arguments) {
             ("allow" | "deny", ["all"]) => self.access.extend(guard::everyone().map(|all| (name == "allow", all))),
             ("allow" | "deny", [text]) => {

@@ -40,7 +40,9 @@ fn block(tokens: &mut impl Iterator<Item = Token>, depth: usize) -> Parsed<Vec<D
     loop {
         match tokens.next() {
             Some(Token::Word(word)) => words.push(word),
-            Some(Token::Sign(';')) if !words.is_empty() => all.push(Directive { words: std::mem::take(&mut words), block: None }),
+            Some(Token::Sign(';')) if !words.is_empty() => {
+                all.push(Directive { words: std::mem::take(&mut words), block: None })
+            }
             Some(Token::Sign('{')) if !words.is_empty() && depth < DEPTH => {
                 all.push(Directive { words: std::mem::take(&mut words), block: Some(block(tokens, depth + 1)?) });
             }
@@ -91,15 +93,21 @@ mod tests {
     use super::*;
 
     fn shown(directives: &[Directive]) -> String {
-        let one = |it: &Directive| it.words.join("|") + &it.block.as_deref().map_or(";".into(), |block| format!("{{{}}}", shown(block)));
+        let one = |it: &Directive| {
+            it.words.join("|") + &it.block.as_deref().map_or(";".into(), |block| format!("{{{}}}", shown(block)))
+        };
         directives.iter().map(one).collect()
     }
 
     #[test]
     fn quotes_comments_and_blocks_are_read_as_nginx_reads_them() {
-        let text = "# it's; a comment\r\nadd_header X 'y;\\'z' always;a \"\" b#c ${d}e;\nlocation ~ \\.php${ deny all; }";
+        let text =
+            "# it's; a comment\r\nadd_header X 'y;\\'z' always;a \"\" b#c ${d}e;\nlocation ~ \\.php${ deny all; }";
         let text = text.replace("php${", "php$ {");
-        assert_eq!(shown(&parse(&text).unwrap()), r"add_header|X|y;'z|always;a||b#c|${d}e;location|~|\.php${deny|all;}");
+        assert_eq!(
+            shown(&parse(&text).unwrap()),
+            r"add_header|X|y;'z|always;a||b#c|${d}e;location|~|\.php${deny|all;}"
+        );
     }
 
     #[test]

@@ -171,8 +171,13 @@ fn routes_that_fill_their_room_leave_that_of_other_kinds() {
     let wide = |index: usize| {
         let Some(Object::Route(mut route)) = object(Kind::Route, &format!("r{index}"), 1).object else { panic!() };
         let hostnames = (0..1_000).map(|index| format!("h{index}.example")).collect();
-        let attachment =
-            fairlead_proto::Attachment { load_balancer: "a".into(), port: 80, hostnames, server: "".into() };
+        let attachment = fairlead_proto::Attachment {
+            load_balancer: "a".into(),
+            port: 80,
+            hostnames,
+            server: "".into(),
+            ..Default::default()
+        };
         (route.attachments, route.rules) = (vec![attachment], vec![Default::default(); 150]);
         send(Object::Route(route))
     };
