@@ -37,6 +37,6 @@ jobs:
             ~/.cache/go-build
             ~/.cargo/registry
             ~/go/pkg/mod
-          key: ubuntu-24.04-${{ hashFiles('Cargo.lock', 'e2e/tools', 'e2e/conformance/go.sum') }}
+          key: ubuntu-24.04-${{ hashFiles('Cargo.lock', 'e2e/tools', 'e2e/conformance/go.sum', 'e2e/oidc-provider/package-lock.json') }}
           restore-keys: ubuntu-24.04-
       - run: make test
