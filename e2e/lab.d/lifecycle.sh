@@ -34,7 +34,7 @@ build_programs() {
 
 # A running lab is reused only if it is what this checkout would start now.
 fingerprint() {
-  cat "$checkout"/e2e/{tools,lab.d/*} - <<<"$checkout" | sha256sum | cut -c1-16
+  cat "$checkout"/e2e/{tools,lab.d/*,oidc-provider/*.{json,mjs}} - <<<"$checkout" | sha256sum | cut -c1-16
 }
 
 lab_up() {

@@ -10,6 +10,7 @@ start_runtime() {
   await "containerd on $node" test -S "$state/$node/containerd.sock"
   [[ $(cluster_of "$node") != hub ]] || images+=(envoy)
   for image in "${images[@]}"; do import_image "$node" "$image"; done
+  [[ $(cluster_of "$node") != edge ]] || import_sign_in_images "$node"
 }
 
 isolate_node() {
