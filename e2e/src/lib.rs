@@ -6,6 +6,7 @@
 //! ScratchTenant ◀─ ScriptedAgent         one test's tenant, and an agent that announces a `model`
 //! Probe ─▶ guard ─▶ the network          one exchange, a Connection, or a Load
 //!    └─ Web                              HTTP/1.1 and 2, TLS from an Authority, upgrades, gRPC, an HttpLoad
+//!        └─ Browser                      cookies, redirects and forms
 //! lab, fault                             what `e2e/lab` does: other hosts, broken parts
 //! ```
 //!
@@ -63,4 +64,6 @@ pub use crate::spare_node::SpareNode;
 pub use crate::tunnel_end::TunnelEnd;
 pub use crate::undo::Undo;
 pub use crate::wait::{PATIENCE, consistently, eventually};
-pub use crate::web::{GrpcStream, HttpConnection, HttpLoad, HttpLoadReport, Pending, Response, Tunnel, Web};
+pub use crate::web::{
+    Browser, GrpcStream, HttpConnection, HttpLoad, HttpLoadReport, Page, Pending, Response, Tunnel, Web,
+};

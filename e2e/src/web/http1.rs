@@ -27,7 +27,7 @@ impl Http1 {
         let request = fairlead_http1::request(method, host, path, headers, body);
         let (head, body) =
             runtime().block_on(fairlead_http1::send(&mut self.stream, request, self.timeout))?.into_parts();
-        Ok(Response { status: head.status.as_u16(), headers: super::by_name(&head.headers), body })
+        Ok(Response::new(&head, body))
     }
 
     pub fn upgrade(mut self, request: &Request, path: &str) -> Result<Tunnel> {

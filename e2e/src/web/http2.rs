@@ -38,7 +38,7 @@ impl Http2 {
             let mut body = Vec::new();
             while receive(&mut receiving, &mut body).await? {}
             let body = String::from_utf8_lossy(&body).into_owned();
-            Ok(Response { status: head.status.as_u16(), headers: by_name(&head.headers), body })
+            Ok(Response::new(&head, body))
         })
     }
 

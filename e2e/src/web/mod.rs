@@ -1,5 +1,6 @@
 //! HTTP clients on top of a [`Probe`], which opens all their sockets.
 
+mod browser;
 mod http1;
 mod http2;
 mod load;
@@ -11,9 +12,11 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::{Context, Result, ensure};
-use http::HeaderMap;
+use http::header::{HeaderMap, HeaderValue, SET_COOKIE};
+use http::response::Parts;
 use serde_json::Value;
 
+pub use self::browser::{Browser, Page};
 use self::http1::Http1;
 pub use self::http1::Tunnel;
 pub use self::http2::GrpcStream;
@@ -31,11 +34,18 @@ pub struct Response {
     pub status: u16,
     /// The headers, by lower-case name. The last of a name wins.
     pub headers: BTreeMap<String, String>,
+    /// The value of each `Set-Cookie` header.
+    pub cookies: Vec<String>,
     /// The body.
     pub body: String,
 }
 
 impl Response {
+    fn new(head: &Parts, body: String) -> Self {
+        let cookies = head.headers.get_all(SET_COOKIE).iter().map(text).collect();
+        Self { status: head.status.as_u16(), headers: by_name(&head.headers), cookies, body }
+    }
+
     /// The JSON of a 200 answer, as [`port::HTTP`](crate::port::HTTP) gives.
     pub fn echo(&self) -> Result<Value> {
         ensure!(self.status == 200, "the answer is {self:?}");
@@ -230,5 +240,9 @@ fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result
 }
 
 fn by_name(headers: &HeaderMap) -> BTreeMap<String, String> {
-    headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
+    headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
+}
+
+fn text(value: &HeaderValue) -> String {
+    String::from_utf8_lossy(value.as_bytes()).into()
 }
