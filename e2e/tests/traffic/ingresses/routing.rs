@@ -110,8 +110,9 @@ fn annotations_are_honoured_or_named_and_never_leave_a_path_open(site: &Site) {
             .apply(nginx(site.ingress(name, "nginx", &[("ImplementationSpecific", path, echo)]), annotations));
     };
     let allowed = insider();
-    put("open", "/", &[("proxy-body-size", "1m"), ("app-root", "/home")]);
-    put("auth", "/admin", &[("auth-type", "basic"), ("auth-secret", "users")]);
+    put("open", "/", &[("limit-connections", "10"), ("app-root", "/home")]);
+    put("firewall", "/admin", &[("enable-modsecurity", "true")]);
+    put("outside", "/outside", &[("auth-url", "http://auth.other.test/check")]);
     put("office", "/office", &[("whitelist-source-range", &allowed)]);
     put("regex", "/v[0-9]+/items$", &[("use-regex", "true")]);
     let text = "/%REQ(user-agent)%/100%";
@@ -123,12 +124,14 @@ fn annotations_are_honoured_or_named_and_never_leave_a_path_open(site: &Site) {
 
     reaches(&web, "/other", "one");
     assert_eq!(answers(&web, "/", 302), format!("http://{}/home", site.host("nginx")));
-    assert!(site.event("open", "IgnoredAnnotations").contains("proxy-body-size"));
+    assert!(site.event("open", "IgnoredAnnotations").contains("limit-connections"));
     answers(&web, "/admin/users", 403);
     for disguised in ["/other/../admin", "//admin", "/%61dmin"] {
         web.expect(disguised, 403).unwrap();
     }
-    assert!(site.event("auth", "AccessControlUnsupported").contains("auth-type"));
+    assert!(site.event("firewall", "AccessControlUnsupported").contains("enable-modsecurity"));
+    answers(&web, "/outside", 403);
+    assert!(site.event("outside", "ExternalNameNotAllowed").contains("auth.other.test"));
 
     let via = |node| Probe::to(address, 80).via(node).web(&site.host("nginx"));
     reaches(&via("hub-2"), "/office", "two");
