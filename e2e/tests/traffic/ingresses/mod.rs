@@ -5,5 +5,6 @@ mod first_request;
 mod guards;
 mod programs;
 mod routing;
+mod sign_in;
 mod site;
 mod tls;

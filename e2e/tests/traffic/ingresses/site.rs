@@ -8,7 +8,7 @@ use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, W
 use serde_json::{Value, json};
 
 /// Allows for Envoy's retries while a new NodePort starts to answer, on a busy machine.
-const AMPLE: Duration = Duration::from_secs(15);
+pub const AMPLE: Duration = Duration::from_secs(15);
 
 pub struct Site {
     pub namespace: Namespace,
