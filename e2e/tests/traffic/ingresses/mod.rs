@@ -3,6 +3,7 @@
 
 mod first_request;
 mod guards;
+mod policies;
 mod programs;
 mod routing;
 mod sign_in;
