@@ -44,6 +44,7 @@ layered_runtime:
     static_layer:
       envoy.reloadable_features.remove_legacy_route_formatter: true
       envoy.reloadable_features.udp_set_do_not_fragment: false
+      http.async_response_buffer_limit: 1048576
       overload.global_downstream_max_connections: 50000
       re2.max_program_size.error_level: 1000000
   - name: limits

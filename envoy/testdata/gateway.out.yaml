@@ -2,6 +2,7 @@
   ignore_port_in_host_matching: true
   name: east/shop-edge/443/TCP/https/*.shop.test
   request_headers_to_remove:
+  - x-fairlead-authorities
   - x-fairlead-listener
   - x-fairlead-sent-path
   - x-fairlead-host
@@ -42,7 +43,9 @@
       typed_per_filter_config:
         cors:
           "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
-        later:
+        per_route:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        policies:
           "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
         ranges:
           "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -277,7 +280,7 @@
                 key_matcher:
                   safe_regex:
                     regex: >-
-                      forwarded|x[-_]envoy[-_]\C*|x_real[-_]ip|x-real_ip|(?:x_forwarded[-_]|x-forwarded_)\C*|x-real-ip|x-forwarded-\C*|x-fairlead-listener|x-fairlead-sent-path|x-fairlead-host|x-fairlead-size|x-fairlead-path|x-fairlead-segments|x-fairlead-client|x-fairlead-connection|x-fairlead-sign-in|x-fairlead-session
+                      forwarded|x[-_]envoy[-_]\C*|x_real[-_]ip|x-real_ip|(?:x_forwarded[-_]|x-forwarded_)\C*|x-real-ip|x-forwarded-\C*|x-fairlead-authorities|x-fairlead-listener|x-fairlead-sent-path|x-fairlead-host|x-fairlead-size|x-fairlead-path|x-fairlead-segments|x-fairlead-client|x-fairlead-connection|x-fairlead-sign-in|x-fairlead-session
             - append:
                 header:
                   key: x-fairlead-size
@@ -289,7 +292,7 @@
             - append:
                 header:
                   key: x-fairlead-host
-                  value: "%REQ(:authority)%:"
+                  value: "%REQ(:authority)%:+"
             - append:
                 header:
                   key: x-forwarded-host
@@ -363,6 +366,21 @@
             clear_route_cache: false
             default_source_code:
               inline_string: |-
+                local function bits(number, count)
+                local digits = {}
+                for at = count, 1, -1 do
+                digits[at], number = number % 2, math.floor(number / 2)
+                end
+                return table.concat(digits)
+                end
+                local function address_bits(address)
+                if not address:find(":", 1, true) then
+                return "4" .. address:gsub("(%d+)%.?", function(number) return bits(tonumber(number), 8) end)
+                end
+                local _, groups = address:gsub("%x+", "")
+                address = address:gsub("::", (":0"):rep(8 - groups) .. ":")
+                return "6" .. address:gsub(":?(%x*):?", function(group) return group ~= "" and bits(tonumber(group, 16), 16) or "" end)
+                end
                 local LONGEST_PATH = 8192
                 local LOOKALIKES = {
                 ["\192\174"] = ".", ["\192\175"] = "/", ["\193\156"] = "/", ["\194\160"] = " ",
@@ -384,21 +402,6 @@
                 path = path:gsub("[%z?#].*", ""):gsub(";[^/]*", ""):gsub("::%$[^/]*", "")
                 path = (path .. "/"):gsub("%f[. %c][. %c]+/", "/"):sub(1, -2):gsub("/[ %c/]+", "/")
                 return (path:gsub("[^!-~]", ESCAPES))
-                end
-                local function bits(number, count)
-                local digits = {}
-                for at = count, 1, -1 do
-                digits[at], number = number % 2, math.floor(number / 2)
-                end
-                return table.concat(digits)
-                end
-                local function address_bits(address)
-                if not address:find(":", 1, true) then
-                return "4" .. address:gsub("(%d+)%.?", function(number) return bits(tonumber(number), 8) end)
-                end
-                local _, groups = address:gsub("%x+", "")
-                address = address:gsub("::", (":0"):rep(8 - groups) .. ":")
-                return "6" .. address:gsub(":?(%x*):?", function(group) return group ~= "" and bits(tonumber(group, 16), 16) or "" end)
                 end
                 function envoy_on_request(request)
                 local headers = request:headers()
@@ -504,7 +507,8 @@
                 if attributes == "" then
                 headers:replace(name, value)
                 else
-                headers:add("set-cookie", name .. "=" .. value .. attributes .. (state.secure and "; Secure" or ""))
+                if state.secure then attributes = attributes:gsub("; Secure$", "") .. "; Secure" end
+                headers:add("set-cookie", name .. "=" .. value .. attributes)
                 end
                 end
         - disabled: true
@@ -512,10 +516,6 @@
           typed_config:
             "@type": >-
               type.googleapis.com/envoy.extensions.filters.http.stateful_session.v3.StatefulSession
-        - disabled: true
-          name: later
-          typed_config:
-            "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
         - name: each_request
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
@@ -550,7 +550,7 @@
                 end
                 local IDEMPOTENT = { GET = true, HEAD = true, OPTIONS = true, TRACE = true, PUT = true, DELETE = true }
                 local function allow_repeating(headers)
-                if IDEMPOTENT[headers:get(":method")] then headers:add("x-envoy-retry-on", "reset") end
+                if IDEMPOTENT[headers:get(":method")] then headers:add("x-envoy-retry-on", "reset,retriable-status-codes") end
                 end
                 local function refuse_unsound(request, headers)
                 if headers:get(":authority"):find(",", 1, true) then
@@ -673,6 +673,19 @@
                 end
                 headers:replace(":path", headers:get("x-fairlead-sent-path") or headers:get(":path"))
                 end
+        - config_discovery:
+            config_source:
+              ads: {}
+              initial_fetch_timeout: 0s
+              resource_api_version: V3
+            type_urls:
+            - type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+          disabled: true
+          name: policies
+        - disabled: true
+          name: per_route
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
         - name: router
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -768,6 +781,312 @@
     keepalive_interval: 10
     keepalive_probes: 6
     keepalive_time: 60
+- "@type": type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig
+  name: policies
+  typed_config:
+    "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+    clear_route_cache: false
+    source_codes:
+      policies:
+        inline_string: |-
+          local function bits(number, count)
+          local digits = {}
+          for at = count, 1, -1 do
+          digits[at], number = number % 2, math.floor(number / 2)
+          end
+          return table.concat(digits)
+          end
+          local function address_bits(address)
+          if not address:find(":", 1, true) then
+          return "4" .. address:gsub("(%d+)%.?", function(number) return bits(tonumber(number), 8) end)
+          end
+          local _, groups = address:gsub("%x+", "")
+          address = address:gsub("::", (":0"):rep(8 - groups) .. ":")
+          return "6" .. address:gsub(":?(%x*):?", function(group) return group ~= "" and bits(tonumber(group, 16), 16) or "" end)
+          end
+          local function percent_encoded(text, characters)
+          return (text:gsub(characters, function(character) return string.format("%%%02X", character:byte()) end))
+          end
+          local HEADER_OF = {
+          scheme = "x-forwarded-proto", http_host = ":authority", request_uri = ":path", remote_addr = "x-real-ip",
+          request_method = ":method", request_id = "x-request-id", server_port = "x-forwarded-port",
+          }
+          local function variable(request, name)
+          if HEADER_OF[name] then return request(HEADER_OF[name]) end
+          if name == "host" then return (request(":authority"):lower():gsub(":%d*$", "")) end
+          if name == "escaped_request_uri" then return percent_encoded(request(":path"), "[^%w._~-]") end
+          if name == "uri" then return request(":path"):match("^[^?]*") end
+          if name == "args" then return request(":path"):match("%?(.*)") end
+          if name == "is_args" then return request(":path"):match("(%?).") end
+          return request((name:sub(#"http_" + 1):gsub("_", "-")))
+          end
+          local IN_URL, IN_COOKIE = "[^!-~]", "[^!-:<-~]"
+          local function expanded(request, template, unsafe)
+          return (template:gsub("%${([%w_]+)}", function(name)
+          local value = variable(request, name) or ""
+          return unsafe and percent_encoded(value, unsafe) or value
+          end))
+          end
+          local function set_headers(stream, request, templates)
+          local values = {}
+          for at, pair in ipairs(templates) do values[at] = expanded(request, pair[2]) end
+          for at, pair in ipairs(templates) do
+          if values[at] == "" then stream:headers():remove(pair[1]) else stream:headers():replace(pair[1], values[at]) end
+          end
+          end
+          local function call(stream, cluster, headers, seconds)
+          headers[":method"], headers[":authority"] = headers[":method"] or "GET", headers[":authority"] or "fairlead"
+          headers["x-envoy-retry-on"], headers["x-envoy-max-retries"] = "connect-failure,refused-stream,reset", "5"
+          local options = { timeout_ms = seconds * 1000, return_duplicate_headers = true, send_xff = false }
+          local has_cluster, answer, body = pcall(stream.httpCall, stream, cluster, headers, nil, options)
+          if not has_cluster then return 503, {} end
+          return tonumber(answer[":status"]), answer, body
+          end
+          local function values_of(header)
+          return type(header) == "table" and header or { header }
+          end
+          local STATE = "fairlead.policies"
+          local STEPS = {}
+          local function run(stream, request, step)
+          return STEPS[step[1]](stream, request, unpack(step, 2))
+          end
+          local function is_within(request, networks)
+          local bits = #networks > 0 and address_bits(request("x-real-ip"))
+          for _, network in ipairs(networks) do
+          if bits:sub(1, #network) == network then return true end
+          end
+          end
+          function STEPS.remove(stream, _, names)
+          local listed, found = {}, {}
+          for _, name in ipairs(names) do listed[name] = true end
+          for name in pairs(stream:headers()) do
+          if listed[name:gsub("_", "-")] then found[#found + 1] = name end
+          end
+          for _, name in ipairs(found) do stream:headers():remove(name) end
+          end
+          local function copy_headers(stream, answer, names, prefix)
+          local headers = stream:headers()
+          for _, name in ipairs(names) do
+          headers:remove(name)
+          for _, value in ipairs(values_of(answer[(prefix or "") .. name])) do headers:add(name, value) end
+          end
+          end
+          function STEPS.certificate(stream, request, mode, wanted, forward, error_url)
+          local tls = stream:streamInfo():downstreamSslConnection()
+          local trusted, need = (request("x-fairlead-authorities") or ""):match("(%S+) (%S+)")
+          if tls and (not trusted or wanted ~= "" and wanted ~= trusted) then
+          if stream:streamInfo():requestedServerName():lower():gsub("%.$", "") ~= variable(request, "host") then
+          return 421, "This host needs a connection of its own."
+          end
+          return 403, "This listener does not ask for the client certificate that the route needs."
+          end
+          local is_presented = tls and tls:peerCertificatePresented()
+          local is_verified = is_presented and (need == "required" or tls:peerCertificateValidated())
+          if not is_verified and (mode == "Required" or mode == "Optional" and is_presented) then
+          if error_url ~= "" then return 302, "", { location = expanded(request, error_url, IN_URL) } end
+          return 400, is_presented and "The client certificate is not trusted." or "A client certificate is needed."
+          end
+          local headers = stream:headers()
+          headers:replace("ssl-client-verify", is_verified and "SUCCESS" or is_presented and "FAILED:not trusted" or "NONE")
+          if is_presented then
+          headers:replace("ssl-client-subject-dn", tls:subjectPeerCertificate())
+          headers:replace("ssl-client-issuer-dn", tls:issuerPeerCertificate())
+          if forward then headers:replace("ssl-client-cert", tls:urlEncodedPemEncodedPeerCertificate()) end
+          end
+          end
+          local function shortened(key)
+          if #key <= 64 then return key end
+          local first, second = 0, 0
+          for at = 1, #key do
+          local byte = key:byte(at)
+          first, second = (first * 263 + byte) % 17592186044399, (second * 269 + byte) % 17592186044299
+          end
+          return string.format("%.0f %.0f", first, second)
+          end
+          function STEPS.limit(stream, request, cluster, by_client, by_header, exempt)
+          if is_within(request, exempt) then return end
+          local value = by_header ~= "" and request(by_header == "host" and ":authority" or by_header)
+          local key = value and "header " .. shortened(value) or (by_client or by_header ~= "") and request("x-real-ip") or "all"
+          local status, answer = call(stream, cluster, { [":path"] = "/", key = key }, 5)
+          if status == 429 then return 429, "Too many requests.", { ["retry-after"] = answer["retry-after"] } end
+          if status ~= 200 then return 503, "The rate limit cannot be checked." end
+          end
+          local function cookie(request, wanted)
+          for name, value in (request("cookie") or ""):gmatch("([^%s;,=]+)=\"?([^;,\"]*)") do
+          if name == wanted then return value end
+          end
+          end
+          function STEPS.token(stream, request, cluster, header, cookie_name, identity)
+          local token = header ~= "" and request(header)
+          if header == "" then token = (request("authorization") or ""):match("^[Bb][Ee][Aa][Rr][Ee][Rr] +(.*)") end
+          token = token or cookie(request, cookie_name)
+          if not token then return 401, "A token is needed.", { ["www-authenticate"] = "Bearer" } end
+          local status, answer, cause = 401, nil, "The token is malformed."
+          if token:find("^[%w_-]+%.[%w_-]+%.[%w_-]+$") then
+          status, answer, cause = call(stream, cluster, { [":path"] = "/", authorization = "Bearer " .. token }, 5)
+          end
+          if status == 200 then return copy_headers(stream, answer, identity, "claim-") end
+          if status ~= 401 and status ~= 403 then return 503, "The token cannot be verified." end
+          local code = status == 401 and "invalid_token" or "insufficient_scope"
+          return status, cause or "", { ["www-authenticate"] = 'Bearer error="' .. code .. '"' }
+          end
+          function STEPS.password(stream, request, cluster, file, challenge)
+          local status, credentials = 401, request("authorization")
+          if credentials then
+          local headers = { [":path"] = "/" .. file, authorization = credentials, ["x-real-ip"] = request("x-real-ip") }
+          status = call(stream, cluster, headers, 10)
+          end
+          if status == 401 then return 401, "A user name and a password are needed.", { ["www-authenticate"] = challenge } end
+          if status == 429 then return 429, "Too many passwords are waiting to be checked.", { ["retry-after"] = "1" } end
+          if status ~= 200 then return 503, "The password cannot be checked." end
+          end
+          function STEPS.remove_password(stream, request)
+          if (request("authorization") or ""):lower():find("^basic ") then stream:headers():remove("authorization") end
+          end
+          local NOT_ASKED = {}
+          for name in ([[connection content-length expect keep-alive te transfer-encoding upgrade x-auth-request-redirect
+          x-forwarded-method x-forwarded-uri x-original-method x-original-uri x-original-url x-scheme]]):gmatch("%S+") do
+          NOT_ASKED[name] = true
+          end
+          local function auth_headers(stream, request, method, host, path, templates)
+          local headers = {}
+          for name, value in pairs(stream:headers()) do
+          if not (NOT_ASKED[name:gsub("_", "-")] or name:find("^:") or name:find("^x%-envoy%-") or name:find("^x%-fairlead%-")) then
+          headers[name] = headers[name] or {}
+          table.insert(headers[name], value)
+          end
+          end
+          headers["x-original-url"] = expanded(request, "${scheme}://${http_host}${request_uri}")
+          headers["x-original-uri"], headers["x-auth-request-redirect"] = request(":path"), request(":path")
+          headers["x-original-method"], headers["x-scheme"] = request(":method"), request("x-forwarded-proto")
+          for _, pair in ipairs(templates) do
+          local value = expanded(request, pair[2])
+          headers[pair[1]] = value ~= "" and value or nil
+          end
+          headers[":method"], headers[":path"] = method, expanded(request, path, IN_URL)
+          headers[":authority"] = expanded(request, host, IN_URL)
+          return headers
+          end
+          function STEPS.ask(stream, request, target, identity, sign_in_url, always_set_cookie)
+          local status, answer = call(stream, target[1], auth_headers(stream, request, unpack(target, 2)), 30)
+          if answer["set-cookie"] then
+          local state = stream:streamInfo():dynamicMetadata()
+          local cookies = (state:get(STATE) or {}).cookies or {}
+          for _, value in ipairs(values_of(answer["set-cookie"])) do cookies[#cookies + 1] = { value, always_set_cookie } end
+          state:set(STATE, "cookies", cookies)
+          end
+          if status >= 200 and status < 300 then return copy_headers(stream, answer, identity) end
+          if status == 401 and sign_in_url ~= "" then return 302, "", { location = expanded(request, sign_in_url, IN_URL) } end
+          if status == 401 then return 401, "Signing in is needed.", { ["www-authenticate"] = answer["www-authenticate"] } end
+          if status == 403 then return 403, "The auth server refuses this request." end
+          if status >= 300 and status < 400 and answer.location then return status, "", { location = answer.location } end
+          return 503, "The auth server has not judged this request."
+          end
+          function STEPS.any_of(stream, request, exempt, steps)
+          if is_within(request, exempt) then return end
+          local refusal
+          for _, step in ipairs(steps) do
+          local outcome = { run(stream, request, step) }
+          if not outcome[1] then return end
+          if not refusal or outcome[1] <= 401 then refusal = outcome end
+          end
+          return unpack(refusal)
+          end
+          STEPS.set = set_headers
+          local function run_all(stream)
+          local steps = stream:filterContext():get("steps")
+          local function request(name) return stream:headers():get(name) end
+          if #steps[2] > 0 then
+          stream:streamInfo():dynamicMetadata():set(STATE, "sent", { request(":authority"), request(":path") })
+          end
+          for _, step in ipairs(steps[1]) do
+          local status, text, headers = run(stream, request, step)
+          if status then return status, text, headers end
+          end
+          end
+          function envoy_on_request(stream)
+          local has_run, status, text, headers = pcall(run_all, stream)
+          if not has_run then
+          stream:logErr(tostring(status))
+          status, text = 500, "The route's policies cannot be applied."
+          end
+          if status then
+          headers = headers or {}
+          headers[":status"], headers["cache-control"] = tostring(status), "no-store"
+          stream:streamInfo():dynamicMetadata():set(STATE, "is_refused", true)
+          stream:respond(headers, text ~= "" and text .. "\n" or nil)
+          end
+          end
+          local RESPONSE_STEPS = { set = set_headers }
+          local OF_THE_BODY = {
+          "content-disposition", "content-encoding", "content-language", "content-range", "content-type", "etag", "last-modified",
+          }
+          function RESPONSE_STEPS.page(stream, request, cluster, statuses, path, further, takes_status)
+          local status = stream:headers():get(":status")
+          if not statuses:find(status .. " ", 1, true) or status == "304" or request(":method") == "HEAD" then return end
+          local headers = {
+          [":authority"] = request(":authority"), [":path"] = path:gsub("%${status}", status), ["x-code"] = status,
+          ["x-format"] = request("accept"), ["x-original-uri"] = request(":path"), ["x-request-id"] = request("x-request-id"),
+          ["accept-language"] = request("accept-language"), ["x-forwarded-for"] = request("x-real-ip"),
+          }
+          for _, pair in ipairs(further) do headers[pair[1]] = pair[2] end
+          stream:body(true)
+          local page_status, answer, page = call(stream, cluster, headers, 5)
+          if not answer["x-envoy-upstream-service-time"] then return end
+          if not takes_status and page_status ~= 200 and page_status ~= tonumber(status) then return end
+          headers = stream:headers()
+          for _, name in ipairs(OF_THE_BODY) do headers:remove(name) end
+          copy_headers(stream, answer, { "content-type", "content-language", "content-encoding" })
+          if takes_status and page_status ~= 204 and page_status ~= 304 then
+          headers:replace(":status", tostring(page_status))
+          if answer.location then copy_headers(stream, answer, { "location" }) end
+          end
+          stream:body(true):setBytes(page or "")
+          end
+          local function edit_each(stream, name, edit)
+          local headers, values = stream:headers(), {}
+          for at = 1, headers:getNumValues(name) do values[at] = edit(headers:getAtIndex(name, at - 1)) end
+          headers:remove(name)
+          for _, value in ipairs(values) do headers:add(name, value) end
+          end
+          local function with_start(text, from, to)
+          return text:sub(1, #from) == from and to .. text:sub(#from + 1) or text
+          end
+          function RESPONSE_STEPS.location(stream, request, from, to)
+          if (stream:streamInfo():dynamicMetadata():get(STATE) or {}).is_refused then return end
+          from, to = expanded(request, from, IN_URL), expanded(request, to, IN_URL)
+          edit_each(stream, "location", function(url) return with_start(url, from, to) end)
+          edit_each(stream, "refresh", function(value)
+          local delay, url = value:match("^(.-[Uu][Rr][Ll]=)(.*)")
+          return url and delay .. with_start(url, from, to) or value
+          end)
+          end
+          local function edit_attribute(stream, wanted, edit)
+          edit_each(stream, "set-cookie", function(value)
+          return (value:gsub("(;%s*)(%a+)=([^;]*)", function(start, name, old)
+          if name:lower() == wanted then return start .. name .. "=" .. edit(old) end
+          end))
+          end)
+          end
+          function RESPONSE_STEPS.cookie_domain(stream, request, from, to)
+          local function plain(domain) return (domain:lower():gsub("^%.", "")) end
+          from, to = plain(expanded(request, from)), expanded(request, to, IN_COOKIE)
+          edit_attribute(stream, "domain", function(old) return plain(old) == from and to or old end)
+          end
+          function RESPONSE_STEPS.cookie_path(stream, request, from, to)
+          from, to = expanded(request, from), expanded(request, to, IN_COOKIE)
+          edit_attribute(stream, "path", function(old) return with_start(old, from, to) end)
+          end
+          function envoy_on_response(stream)
+          local state = stream:streamInfo():dynamicMetadata():get(STATE) or {}
+          local sent = state.sent and { [":authority"] = state.sent[1], [":path"] = state.sent[2] } or {}
+          local function request(name) return sent[name] or stream:requestHeaders():get(name) end
+          local is_error = tonumber(stream:headers():get(":status")) >= 400
+          for _, step in ipairs(stream:filterContext():get("steps")[2]) do RESPONSE_STEPS[step[1]](stream, request, unpack(step, 2)) end
+          for _, pair in ipairs(state.cookies or {}) do
+          if pair[2] or not is_error then stream:headers():add("set-cookie", pair[1]) end
+          end
+          end
 - "@type": type.googleapis.com/envoy.service.runtime.v3.Runtime
   layer:
     envoy.resource_limits.listener.east/shop-edge/443/TCP.connection_limit: 5000.0

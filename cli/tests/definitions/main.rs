@@ -1,6 +1,7 @@
-//! The charts' CRDs, docs/api.md and docs/reasons.md are what the Rust types give.
+//! The charts' CRDs, docs/api.md, docs/reasons.md and docs/ingress-annotations.md are what the Rust types give.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
+mod annotations;
 mod reasons;
 mod reference;
 mod releases;
@@ -51,6 +52,11 @@ fn the_manual_holds_the_generated_reference() {
 #[test]
 fn the_manual_holds_the_generated_reasons() {
     assert_generated("docs/reasons.md", &reasons::page());
+}
+
+#[test]
+fn the_manual_holds_the_generated_annotations() {
+    assert_generated("docs/ingress-annotations.md", &annotations::page());
 }
 
 #[test]

@@ -109,7 +109,8 @@ fn known_type(field: &Value, others: &[&Value]) -> Option<String> {
         let without = if lacking.is_empty() { String::new() } else { format!(" without {}", lacking.join(", ")) };
         alike.then(|| format!("[{} spec](#{}-spec){without}", kind(other), kind(other).to_lowercase()))
     };
-    let foreign = FOREIGN.iter().find(|(_, sign)| fields.contains_key(*sign));
+    // A rate limit has `requests` too.
+    let foreign = FOREIGN.iter().find(|(_, sign)| fields.contains_key(*sign) && !fields.contains_key("burst"));
     foreign.map(|(name, _)| format!("Kubernetes {name}")).or_else(|| others.iter().find_map(link))
 }
 

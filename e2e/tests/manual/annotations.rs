@@ -67,14 +67,6 @@ fn each_setting_is_listed_for_the_objects_that_take_it() {
 }
 
 #[test]
-fn the_annotations_of_an_ingress_are_those_that_the_agent_reads() {
-    let arms = source("translation/src/sources/ingress/annotations.rs", "match name {", "_ => return Ok(None)");
-    let patterns = arms.lines().filter_map(|line| line.split_once("=>")?.0.trim().split(" if ").next());
-    let read: Names = patterns.filter(|arm| arm.starts_with('"')).flat_map(|arm| enclosed(arm, '"')).collect();
-    assert_eq!(documented("Ingresses", None), read);
-}
-
-#[test]
 fn every_other_name_under_the_domain_is_listed() {
     let mut mentioned = Names::new();
     for folder in [
@@ -92,7 +84,8 @@ fn every_other_name_under_the_domain_is_listed() {
     ] {
         collect_mentions(&checkout().join(folder), &mut mentioned);
     }
-    let settings = &documented("Load balancers and backends", None) | &documented("Ingresses", None);
+    let of_ingresses = enclosed(&Page::read("docs/ingress-annotations.md").text, '`');
+    let settings = &documented("Load balancers and backends", None) | &of_ingresses;
     let headings = ["In the management cluster", "Labels", "Classes, conditions and finalizers", "Internal records"];
     let others: Names = headings.iter().flat_map(|heading| documented(heading, None)).collect();
     let (missing, stale) = (&(&mentioned - &settings) - &others, &others - &mentioned);

@@ -263,6 +263,11 @@ spec:
                                   The Secret with the authorities to trust. While the hub lacks it, every client
                                   is refused.
                                 type: string
+                              maxDepth:
+                                description: "The most certificates in a client's chain below its authority. Zero: no limit."
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
                               optional:
                                 description: Whether a client with no certificate, or an untrusted one, is served too.
                                 type: boolean

@@ -74,9 +74,134 @@ spec:
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
+                    ruleSet:
+                      description: >-
+                        The number of the rules that apply here. Servers with different policies have
+                        different sets of rules.
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
                     server:
                       description: The server's hostname. Empty where the listener has shared routes.
                       type: string
+                    stream:
+                      description: >-
+                        Where the connections for these hostnames go, in place of the route's stream.
+                        No rule applies by this attachment.
+                      items:
+                        description: A part of some traffic, and where it goes.
+                        properties:
+                          destination:
+                            description: "The name of one of the route's destinations. Empty: requests get `status`, and connections are closed."
+                            type: string
+                          persistence:
+                            description: "The sessions of this destination's requests, unless the rule has a filter for them. Absent: it has none."
+                            properties:
+                              cookieDomain:
+                                description: "The cookie's Domain. Empty: none."
+                                type: string
+                              cookiePath:
+                                description: "The cookie's Path. Empty: `/`."
+                                type: string
+                              inHeader:
+                                description: Whether the session is in a header that the client repeats, and not in a cookie.
+                                type: boolean
+                              lifetimeSeconds:
+                                description: "After how many seconds a session ends, however it is used. Zero: never."
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              name:
+                                description: >-
+                                  The name of the cookie that holds the session, or of the header, which is in
+                                  lower case.
+                                type: string
+                              permanent:
+                                description: >-
+                                  Whether the cookie has the lifetime as its Max-Age, and so outlives the
+                                  browser's session.
+                                type: boolean
+                              sameSite:
+                                description: "The cookie's SameSite: `Strict`, `Lax` or `None`. Empty: none."
+                                type: string
+                              scope:
+                                description: >-
+                                  What the sessions belong to. A client has one session for each scope, also
+                                  where scopes share a name.
+                                type: string
+                              secure:
+                                description: Whether the cookie is Secure in an answer without TLS too.
+                                type: boolean
+                            type: object
+                          requestHeaders:
+                            description: Changes to the request's headers, after the rule's.
+                            properties:
+                              add:
+                                additionalProperties:
+                                  type: string
+                                description: Headers to add a value to.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              remove:
+                                description: Headers to remove.
+                                items:
+                                  type: string
+                                type: array
+                              set:
+                                additionalProperties:
+                                  type: string
+                                description: Headers to replace, with their new values.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                            type: object
+                          responseHeaders:
+                            description: Changes to the response's headers.
+                            properties:
+                              add:
+                                additionalProperties:
+                                  type: string
+                                description: Headers to add a value to.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              remove:
+                                description: Headers to remove.
+                                items:
+                                  type: string
+                                type: array
+                              set:
+                                additionalProperties:
+                                  type: string
+                                description: Headers to replace, with their new values.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                            type: object
+                          rewriteHost:
+                            description: The Host to send to the backend, in place of the rule's.
+                            type: string
+                          rewritePath:
+                            description: The path to send to the backend, in place of the rule's.
+                            properties:
+                              prefix:
+                                description: >-
+                                  Whether the new text replaces only the prefix that matched. Every match of the
+                                  rule is then a prefix.
+                                type: boolean
+                              value:
+                                description: The new text, which starts with `/`.
+                                type: string
+                            type: object
+                          status:
+                            description: "The status to answer with if the entry names no destination: 400, 500, 502 or 503. Zero: 500."
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                          weight:
+                            description: The entry's weight among the others in its list, from 1.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      type: array
                   type: object
                 type: array
               created:
@@ -203,6 +328,25 @@ spec:
                         The destination's name, as `NAMESPACE/SERVICE/PORT` with an optional
                         `/VARIANT`. Unique within the route.
                       type: string
+                    rateLimiter:
+                      description: The buckets that Envoy provides in place of backends, for the filter rateLimit.
+                      properties:
+                        burst:
+                          description: The most requests that are admitted at once, from 1.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        periodSeconds:
+                          description: The period in seconds, from 1.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        requests:
+                          description: The requests that are admitted in each period, from 1.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                      type: object
                     retryBudget:
                       description: "Retries, as a percentage of the open requests, beyond 100 at once. Absent: 20."
                       properties:
@@ -232,6 +376,11 @@ spec:
                           items:
                             type: string
                           type: array
+                        maxDepth:
+                          description: "The most certificates in the chain below its authority. Zero: no limit."
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
                         serverName:
                           description: >-
                             The name to ask for by SNI, which the certificate must have unless other names
@@ -246,6 +395,51 @@ spec:
                           description: URIs. The certificate must have one of these URIs, or one of the DNS names.
                           items:
                             type: string
+                          type: array
+                      type: object
+                    tokenVerifier:
+                      description: The verifier that Envoy provides in place of backends, for the filter jwt.
+                      properties:
+                        claimHeaders:
+                          additionalProperties:
+                            type: string
+                          description: The claim to pass on in each of some headers, whose names are in lower case.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        issuers:
+                          description: Whose tokens are accepted.
+                          items:
+                            description: One issuer of tokens.
+                            properties:
+                              audiences:
+                                description: "The claim `aud` must have one of these values. None: any."
+                                items:
+                                  type: string
+                                type: array
+                              keySet:
+                                description: >-
+                                  The Secret with the issuer's key set. While the hub lacks it, the issuer's
+                                  tokens are refused.
+                                type: string
+                              name:
+                                description: The value of the claim `iss`.
+                                type: string
+                            type: object
+                          type: array
+                        requiredClaims:
+                          description: What a token must claim. Other tokens get 403.
+                          items:
+                            description: A condition on a claim.
+                            properties:
+                              name:
+                                description: The claim's name. If no claim has this name, its dots lead into nested objects.
+                                type: string
+                              values:
+                                description: "The claim must be one of these values, or a list with one of them. None: it must only exist."
+                                items:
+                                  type: string
+                                type: array
+                            type: object
                           type: array
                       type: object
                     upgradesTo:
@@ -310,6 +504,9 @@ spec:
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
+                    body:
+                      description: The text to answer with, beside `status`.
+                      type: string
                     cases:
                       description: >-
                         Cases to try in order, before the rule's own action. The first that holds
@@ -368,6 +565,9 @@ spec:
                                 persistence:
                                   description: "The sessions of this destination's requests, unless the rule has a filter for them. Absent: it has none."
                                   properties:
+                                    cookieDomain:
+                                      description: "The cookie's Domain. Empty: none."
+                                      type: string
                                     cookiePath:
                                       description: "The cookie's Path. Empty: `/`."
                                       type: string
@@ -389,11 +589,17 @@ spec:
                                         Whether the cookie has the lifetime as its Max-Age, and so outlives the
                                         browser's session.
                                       type: boolean
+                                    sameSite:
+                                      description: "The cookie's SameSite: `Strict`, `Lax` or `None`. Empty: none."
+                                      type: string
                                     scope:
                                       description: >-
                                         What the sessions belong to. A client has one session for each scope, also
                                         where scopes share a name.
                                       type: string
+                                    secure:
+                                      description: Whether the cookie is Secure in an answer without TLS too.
+                                      type: boolean
                                   type: object
                                 requestHeaders:
                                   description: Changes to the request's headers, after the rule's.
@@ -491,6 +697,9 @@ spec:
                             maximum: 4294967295.0
                             minimum: 0.0
                             type: integer
+                          rewriteHost:
+                            description: "The Host of the copies. Empty: that of the request."
+                            type: string
                         type: object
                       type: array
                     cors:
@@ -535,12 +744,108 @@ spec:
                       type: boolean
                     filters:
                       description: >-
-                        What a request must pass before it is forwarded, redirected or answered.
-                        Filters run in the order in which Filter lists their kinds. The fields sourceRanges and
-                        cors stand for filters too, and a rule has at most one of each kind.
+                        What a request must pass before it is forwarded, redirected or answered. The
+                        hub puts the filters in order. The fields sourceRanges and cors stand for filters
+                        too. A rule has at most one of each kind, except for clientCertificate, rateLimit,
+                        jwt, basicAuth, authRequest and externalAuth.
                       items:
                         description: One policy of a rule.
                         properties:
+                          authRequest:
+                            description: Asks a URL about each request.
+                            properties:
+                              alwaysSetCookie:
+                                description: Whether the auth server's cookies are passed on with an error too.
+                                type: boolean
+                              destination:
+                                description: The name of the route's destination that leads to the auth server.
+                                type: string
+                              headers:
+                                additionalProperties:
+                                  type: string
+                                description: >-
+                                  Templates for further headers, whose names are in lower case. The client's own
+                                  headers are sent too.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              host:
+                                description: The Host to ask with, as a template.
+                                type: string
+                              identityHeaders:
+                                description: >-
+                                  The headers to copy from the answer to the request. Those that a client has
+                                  sent are removed.
+                                items:
+                                  type: string
+                                type: array
+                              method:
+                                description: "The method to ask with. Empty: GET."
+                                type: string
+                              path:
+                                description: The path and the query to ask for, as a template.
+                                type: string
+                              signInUrl:
+                                description: "A template for the URL to which a client is redirected in place of a 401. Empty: none."
+                                type: string
+                            type: object
+                          basicAuth:
+                            description: Asks for a password.
+                            properties:
+                              destination:
+                                description: The name of the route's destination that leads to the connectors.
+                                type: string
+                              file:
+                                description: The name under which the connectors have the password file.
+                                type: string
+                              realm:
+                                description: The realm that a browser shows.
+                                type: string
+                            type: object
+                          bodyLimit:
+                            description: Limits the size of a request's body.
+                            properties:
+                              bytes:
+                                description: The most bytes, from 1.
+                                pattern: ^[0-9]{1,19}$
+                                type: string
+                            type: object
+                          clientCertificate:
+                            description: Asks for a client certificate.
+                            properties:
+                              authorities:
+                                description: "The Secret with the authorities that the connection's server must trust. Empty: whichever it trusts."
+                                type: string
+                              errorUrl:
+                                description: "The URL to which a client is redirected in place of the 400. Empty: none."
+                                type: string
+                              forward:
+                                description: Whether the backend gets the certificate itself, in the header ssl-client-cert.
+                                type: boolean
+                              mode:
+                                description: What is asked of a client.
+                                enum:
+                                - Required
+                                - Optional
+                                - Unverified
+                                type: string
+                              subjectPattern:
+                                description: "A regular expression that the whole subject must match. Other clients get 403. Empty: any subject."
+                                type: string
+                            type: object
+                          compression:
+                            description: Compresses answers.
+                            properties:
+                              contentTypes:
+                                description: "The media types to compress. None: the usual types of text."
+                                items:
+                                  type: string
+                                type: array
+                              encodings:
+                                description: "The content codings, the preferred one first: `br`, `gzip` or `zstd`."
+                                items:
+                                  type: string
+                                type: array
+                            type: object
                           cors:
                             description: Who may call from a browser, as in the rule's own field.
                             properties:
@@ -578,9 +883,142 @@ spec:
                                   origin `*` still stands for any.
                                 type: boolean
                             type: object
+                          errorPages:
+                            description: Replaces the body of errors.
+                            properties:
+                              destination:
+                                description: The name of the route's destination that has the pages.
+                                type: string
+                              headers:
+                                additionalProperties:
+                                  type: string
+                                description: >-
+                                  Further headers to ask with, whose names are in lower case. X-Code, X-Format
+                                  and X-Original-URI are always sent.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              path:
+                                description: "The path to ask for, in which `${status}` stands for the status. Empty: `/`."
+                                type: string
+                              statuses:
+                                description: The statuses whose answers are replaced, from 300 to 599.
+                                items:
+                                  maximum: 4294967295.0
+                                  minimum: 0.0
+                                  type: integer
+                                type: array
+                              takesStatus:
+                                description: Whether the client gets the page's status in place of the original one.
+                                type: boolean
+                            type: object
+                          externalAuth:
+                            description: Asks a server about each request, in Envoy's protocol.
+                            properties:
+                              bodyBytes:
+                                description: >-
+                                  The server gets the body too, if this is not zero. A request with more bytes in
+                                  its body gets 413.
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              destination:
+                                description: The name of the route's destination that leads to the auth server.
+                                type: string
+                              grpc:
+                                description: >-
+                                  Whether the server is called by gRPC. Otherwise it gets each request's own
+                                  method, Host and path.
+                                type: boolean
+                              identityHeaders:
+                                description: "For HTTP, the headers to copy from the answer to the request. Those that a client has sent are removed. None: all."
+                                items:
+                                  type: string
+                                type: array
+                              pathPrefix:
+                                description: What is put before the request's path, for HTTP.
+                                type: string
+                              requestHeaders:
+                                description: "The request headers, in lower case, that the server gets beside Authorization. None: for gRPC all of them."
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          headerRewrites:
+                            description: Changes headers by templates.
+                            properties:
+                              cookieDomain:
+                                description: Replaces the Domain of the backend's cookies.
+                                properties:
+                                  from:
+                                    description: A template for the text to look for.
+                                    type: string
+                                  to:
+                                    description: A template for the new text.
+                                    type: string
+                                type: object
+                              cookiePath:
+                                description: Replaces the start of the Path of the backend's cookies.
+                                properties:
+                                  from:
+                                    description: A template for the text to look for.
+                                    type: string
+                                  to:
+                                    description: A template for the new text.
+                                    type: string
+                                type: object
+                              location:
+                                description: Replaces the start of the URL in Location and Refresh.
+                                properties:
+                                  from:
+                                    description: A template for the text to look for.
+                                    type: string
+                                  to:
+                                    description: A template for the new text.
+                                    type: string
+                                type: object
+                              request:
+                                additionalProperties:
+                                  type: string
+                                description: >-
+                                  Templates for request headers to replace, whose names are in lower case. An
+                                  empty result removes the header.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              response:
+                                additionalProperties:
+                                  type: string
+                                description: The same for response headers.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                            type: object
+                          jwt:
+                            description: Asks for a token.
+                            properties:
+                              cookie:
+                                description: "A cookie that holds the token if the header is missing. Empty: none."
+                                type: string
+                              destination:
+                                description: >-
+                                  The name of the route's destination that verifies the tokens, which has a
+                                  tokenVerifier.
+                                type: string
+                              header:
+                                description: "The header, in lower case, that holds the token alone. Empty: Authorization, after `Bearer`."
+                                type: string
+                              identityHeaders:
+                                description: >-
+                                  The headers in which the verifier passes claims on. Those that a client has
+                                  sent are removed.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
                           persistence:
                             description: The sessions of all of the rule's destinations, in place of their own.
                             properties:
+                              cookieDomain:
+                                description: "The cookie's Domain. Empty: none."
+                                type: string
                               cookiePath:
                                 description: "The cookie's Path. Empty: `/`."
                                 type: string
@@ -602,11 +1040,48 @@ spec:
                                   Whether the cookie has the lifetime as its Max-Age, and so outlives the
                                   browser's session.
                                 type: boolean
+                              sameSite:
+                                description: "The cookie's SameSite: `Strict`, `Lax` or `None`. Empty: none."
+                                type: string
                               scope:
                                 description: >-
                                   What the sessions belong to. A client has one session for each scope, also
                                   where scopes share a name.
                                 type: string
+                              secure:
+                                description: Whether the cookie is Secure in an answer without TLS too.
+                                type: boolean
+                            type: object
+                          rateLimit:
+                            description: Limits the rate of requests.
+                            properties:
+                              byClient:
+                                description: Whether each client address is counted apart.
+                                type: boolean
+                              byHeader:
+                                description: >-
+                                  The header, in lower case, whose values are counted apart. Requests without it
+                                  are counted by their client.
+                                type: string
+                              destination:
+                                description: >-
+                                  The name of the route's destination that counts the requests, which has a
+                                  rateLimiter.
+                                type: string
+                              exempt:
+                                description: The networks whose clients are not counted.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          satisfyAny:
+                            description: Lets one of several proofs suffice.
+                            properties:
+                              exempt:
+                                description: The networks whose clients need pass none of those filters.
+                                items:
+                                  type: string
+                                type: array
                             type: object
                           sourceRanges:
                             description: Who may use the rule, as in the rule's own field.
@@ -628,6 +1103,11 @@ spec:
                     hostname:
                       description: The one hostname that the rule is for, in place of the attachments' hostnames.
                       type: string
+                    idleTimeoutMillis:
+                      description: "Milliseconds for which an exchange may be silent in both directions. Zero: as long as the listener allows."
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
                     matches:
                       description: "The requests to take. One match is enough, and each has its own place in the order. None: all, as the prefix `/`."
                       items:
@@ -793,6 +1273,9 @@ spec:
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
+                        onlyIdempotent:
+                          description: Whether a status causes a retry only if the request is safe to repeat.
+                          type: boolean
                         statuses:
                           description: The response statuses that cause a retry.
                           items:
@@ -816,6 +1299,11 @@ spec:
                           description: The new text, which starts with `/`.
                           type: string
                       type: object
+                    ruleSet:
+                      description: The rule applies by the attachments that have this number.
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
                     shares:
                       description: >-
                         Where requests go, unless the rule redirects. With no entry, or for one with no
@@ -829,6 +1317,9 @@ spec:
                           persistence:
                             description: "The sessions of this destination's requests, unless the rule has a filter for them. Absent: it has none."
                             properties:
+                              cookieDomain:
+                                description: "The cookie's Domain. Empty: none."
+                                type: string
                               cookiePath:
                                 description: "The cookie's Path. Empty: `/`."
                                 type: string
@@ -850,11 +1341,17 @@ spec:
                                   Whether the cookie has the lifetime as its Max-Age, and so outlives the
                                   browser's session.
                                 type: boolean
+                              sameSite:
+                                description: "The cookie's SameSite: `Strict`, `Lax` or `None`. Empty: none."
+                                type: string
                               scope:
                                 description: >-
                                   What the sessions belong to. A client has one session for each scope, also
                                   where scopes share a name.
                                 type: string
+                              secure:
+                                description: Whether the cookie is Secure in an answer without TLS too.
+                                type: boolean
                             type: object
                           requestHeaders:
                             description: Changes to the request's headers, after the rule's.
@@ -929,7 +1426,7 @@ spec:
                       description: Whether a wildcard in the rule's hostname stands for exactly one label.
                       type: boolean
                     sourceRanges:
-                      description: "Who may use the rule. Other clients get 403, also for other spellings of its paths, such as `/Admin;x` for `/admin`. An empty list closes the rule. Absent: everyone who may connect."
+                      description: "Who may use the rule. Other clients get 403, also for other spellings of its paths, such as `/Admin;x` for `/admin`. An empty list closes the rule, which then answers with its `status` if that is 404 or 410. Absent: everyone who may connect."
                       properties:
                         cidrs:
                           description: Networks in CIDR notation. An empty list admits nobody.
@@ -969,6 +1466,9 @@ spec:
                     persistence:
                       description: "The sessions of this destination's requests, unless the rule has a filter for them. Absent: it has none."
                       properties:
+                        cookieDomain:
+                          description: "The cookie's Domain. Empty: none."
+                          type: string
                         cookiePath:
                           description: "The cookie's Path. Empty: `/`."
                           type: string
@@ -990,11 +1490,17 @@ spec:
                             Whether the cookie has the lifetime as its Max-Age, and so outlives the
                             browser's session.
                           type: boolean
+                        sameSite:
+                          description: "The cookie's SameSite: `Strict`, `Lax` or `None`. Empty: none."
+                          type: string
                         scope:
                           description: >-
                             What the sessions belong to. A client has one session for each scope, also
                             where scopes share a name.
                           type: string
+                        secure:
+                          description: Whether the cookie is Secure in an answer without TLS too.
+                          type: boolean
                       type: object
                     requestHeaders:
                       description: Changes to the request's headers, after the rule's.

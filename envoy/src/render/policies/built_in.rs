@@ -17,7 +17,7 @@ use crate::render::wire::{any, number, seconds};
 use crate::render::{cluster, internal, socket, tcp};
 use crate::resolved::Destination;
 use crate::resource::{Kind, Name};
-use crate::{FEWEST_NODES, Resource};
+use crate::Resource;
 
 /// How many backends such a destination counts as. Its memory is what they would take for their connections.
 pub const BUILT_IN_BACKENDS: u32 = 4;
@@ -49,7 +49,7 @@ pub fn resources(name: &Name, destination: &Destination) -> Option<Vec<Resource>
         internal::listener(name, vec![tcp::inline("envoy.filters.network.http_connection_manager", &manager)]);
     let needs = fetched.iter().map(|filter| (Kind::Filter, filter.name().clone())).collect();
     let endpoints =
-        EndpointDemand { backends: BUILT_IN_BACKENDS, per_backend: FEWEST_NODES, checked: false, has_pools: true };
+        EndpointDemand { backends: BUILT_IN_BACKENDS, per_backend: 2, checked: false, has_pools: true };
     let own = [
         Resource::needing(Kind::Listener, name, &listener, needs),
         Resource::new(Kind::Cluster, name, &to_server(name)).demanding(Demand { endpoints, ..Demand::default() }),

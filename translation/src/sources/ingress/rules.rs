@@ -104,7 +104,8 @@ pub(super) fn build(site: &Site, hosts: &[Host], secure: &SecureHosts, notices: 
         }
         passthrough::add(site, host, effects, &mut forwarder, &mut built);
     }
-    for (host, effects) in hosts.iter().zip(&effects) {
+    let by_name: BTreeMap<_, _> = hosts.iter().zip(&effects).map(|both| (&both.0.name, both)).collect();
+    for (host, effects) in by_name.into_values() {
         ingress
             .spec
             .default_backend

@@ -170,7 +170,7 @@ fn a_guard_on_a_backend_tls_policy_closes_its_service() {
 #[test]
 fn what_cannot_be_served_of_a_guarded_route_keeps_its_place_and_answers_403() {
     let rule = |path: &str, more: &str| format!("{{matches: [{{path: {path}}}], {more}}}");
-    let auth = "filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: a}}}]";
+    let auth = "filters: [{type: ExtensionRef, extensionRef: {group: a, kind: SignIn, name: c}}]";
     let (admin, to_web) = ("{value: /admin}", "backendRefs: [{name: web, port: 80}]");
     for (annotations, rules) in [
         (json!({}), rule(admin, auth)),

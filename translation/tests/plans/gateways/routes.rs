@@ -64,7 +64,6 @@ fn a_rule_that_cannot_be_honoured_fails_its_own_requests_alone() {
     let mut fixture = Fixture::with_gateway(HTTP);
     let backend = "backendRefs: [{name: web, port: 80}]";
     for (fault, named) in [
-        ("filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: a}}}]", "ExternalAuth"),
         ("filters: [{type: ExtensionRef, extensionRef: {group: a, kind: B, name: c}}]", "ExtensionRef"),
         ("filters: [{type: Teleport}]", "Teleport"),
         ("filters: [{type: CORS, cors: {allowPlanets: [mars]}}]", "filters.cors.allowPlanets"),
