@@ -71,7 +71,8 @@ ingress:
   default: false
   # Annotations of that class, which set up the load balancer of all Ingresses: fairlead.dev/address and so on.
   annotations: {}
-  # Classes of other controllers to serve too, such as [nginx], so that no Ingress has to be edited.
+  # Classes of other controllers to serve too, such as [nginx], so that no Ingress has to be edited. They get the
+  # address and the settings of the class above, or with NAME=CLASS those of another class of Fairlead's.
   otherClasses: []
   # Whether to write Fairlead's address into the Ingresses of those classes. Turn it on once their controller has stopped.
   otherClassesStatus: false

@@ -118,9 +118,10 @@ pub struct Policy {
     /// Whether to serve Ingresses.
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub ingress: bool,
-    /// IngressClasses of other controllers to serve too, such as nginx. They need not exist.
+    /// IngressClasses of other controllers to serve too, such as nginx. They need not exist. With NAME=CLASS, one is
+    /// served on the load balancer of that class of Fairlead's, and not on the shared one.
     #[arg(long, value_delimiter = ',')]
-    pub ingress_other_classes: Vec<String>,
+    pub ingress_other_classes: Vec<OtherClass>,
     /// Whether to write the address into the Ingresses of those classes. Leave it off while their controller runs.
     #[arg(long, default_value_t = false, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub ingress_other_classes_status: bool,
@@ -197,4 +198,20 @@ fn relay_address(text: &str) -> Result<String, &'static str> {
     let names_port = text.trim().trim_end_matches('/').ends_with(&format!(":{port}"));
     let port = if names_port { port } else { RELAY_PORT };
     Ok(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+}
+
+/// An IngressClass of another controller that Fairlead serves too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OtherClass {
+    /// The class's name.
+    pub name: String,
+    /// The class of Fairlead's whose load balancer and settings it gets. `None`: that of the shared load balancer.
+    pub served_as: Option<String>,
+}
+
+impl From<&str> for OtherClass {
+    fn from(text: &str) -> Self {
+        let (name, own) = text.split_once('=').map_or((text, None), |(name, own)| (name, Some(own)));
+        Self { name: name.into(), served_as: own.map(String::from) }
+    }
 }

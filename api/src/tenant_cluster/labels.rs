@@ -42,11 +42,12 @@ pub const ON_BACKENDS: [&str; 9] = [
     "source-ranges",
 ];
 /// The settings under [`DOMAIN`] that an IngressClass takes.
-pub const ON_INGRESS_CLASSES: [&str; 9] = [
+pub const ON_INGRESS_CLASSES: [&str; 10] = [
     "access-log",
     "address",
     "address-pool",
     "connection-limit",
+    "default-certificate",
     "idle-timeout",
     "ip-families",
     "share-address",

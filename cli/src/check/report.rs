@@ -13,6 +13,9 @@ use super::verdicts::{Judged, Verdict};
 use crate::exit::Exit;
 use crate::output::{Text, Tone, count, shell_word};
 
+const SHARED_ADDRESS: &str = "These classes would share one address. To keep an internal one apart, list it as NAME=CLASS, \
+                              with a class of Fairlead's that has its own load balancer.";
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -102,6 +105,7 @@ impl Report {
         });
         let kinds = self.not_examined.iter().map(|(kind, number)| format!("{number} {kind}"));
         let kinds = Some(kinds.collect::<Vec<_>>().join(", ")).filter(|kinds| !kinds.is_empty());
+        let has_several_classes = self.chart_values.get("ingress.otherClasses").is_some_and(|all| !all[1].is_null());
         let paragraphs = [
             self.objects.iter().flat_map(object_lines).collect(),
             section("Assumed to exist in the cluster:", self.assumed.iter().map(Named::label)),
@@ -109,6 +113,7 @@ impl Report {
                 "This takes these values in the agent's chart:",
                 values.map(|it| format!("--set {}", shell_word(&it))),
             ),
+            section("Take care:", has_several_classes.then(|| SHARED_ADDRESS.to_owned()).into_iter()),
             section("This takes these edits:", edits),
             section("Not examined:", kinds.into_iter()),
             section("Could not be read:", self.unchecked.iter().cloned()),

@@ -31,7 +31,7 @@ pub struct Simulation {
 /// An agent of a default installation with these two chart values, and no objects.
 pub fn driver(other_classes: &[String], external_names: &[String]) -> Result<Driver> {
     let mut options = Options::try_parse_from(ARGUMENTS)?;
-    options.policy.ingress_other_classes = other_classes.into();
+    options.policy.ingress_other_classes = other_classes.iter().map(|name| name.as_str().into()).collect();
     options.tunnel.external_names = external_names.into();
     let mut driver = Driver::new(options);
     driver.now = Timestamp::now();

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
+use fairlead_translation::options::OtherClass;
 use k8s_openapi::api::networking::v1::IngressClass;
 use kube::ResourceExt;
 
@@ -37,7 +38,7 @@ impl IngressClasses {
         let lists = arguments.iter().filter_map(|it| it.strip_prefix("--ingress-other-classes="));
         Self {
             classes,
-            others: lists.flat_map(|list| list.split(',')).map(String::from).collect(),
+            others: lists.flat_map(|list| list.split(',')).map(|it| OtherClass::from(it).name).collect(),
             writes_status_of_others: arguments.iter().any(|it| it == "--ingress-other-classes-status=true"),
         }
     }
@@ -88,7 +89,7 @@ mod tests {
             let classes = IngressClasses::new(from_value(json!([nginx, own])).unwrap(), &arguments);
             [Some("fairlead"), Some("nginx"), Some("gone"), None].map(|named| classes.treatment(named).unwrap())
         };
-        let listed = "--ingress-other-classes=nginx,gone";
+        let listed = "--ingress-other-classes=nginx,gone=fairlead";
         assert_eq!(treatments(&[]), [Served, NotServed, NotServed, NotServed]);
         assert_eq!(treatments(&[listed]), [Served, ServedWithoutStatus, ServedWithoutStatus, ServedWithoutStatus]);
         assert_eq!(treatments(&[listed, "--ingress-other-classes-status=true"]), [Served; 4]);

@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use fairlead_api::tenant_cluster::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Persistence, Reason, TrustedProxies, limits};
+use fairlead_runtime::Key;
 
-use super::spelling::{ADDRESS_POOL, TRUSTED_PROXIES, resembles_ours, unknown};
+use super::spelling::{ADDRESS_POOL, DEFAULT_CERTIFICATE, TRUSTED_PROXIES, resembles_ours, unknown};
 use super::{foreign, metallb, spelling, trusted_proxies};
 use crate::annotations::selector::TextSelector;
 use crate::annotations::{Findings, Parsed, UnreadableSettings, guard, values};
@@ -33,6 +34,8 @@ pub(crate) struct Settings {
     pub share_key: String,
     pub pool: String,
     pub trusted_proxies: Option<TrustedProxies>,
+    /// The Secret for the hosts of Ingresses that have no certificate.
+    pub default_certificate: Option<Key>,
     /// Which settings of the address cannot be read.
     pub unreadable: UnreadableSettings,
     pub node_selector: Option<TextSelector>,
@@ -64,13 +67,17 @@ struct Annotation {
     read: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
-const ANNOTATIONS: [Annotation; 22] = [
+const ANNOTATIONS: [Annotation; 23] = [
     Annotation { name: "access-log", read: |s, v| values::switch(v).map(|v| s.access_log = v) },
     Annotation { name: "address", read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
     Annotation { name: "address-pool", read: |s, v| values::pool(v).map(|v| s.pool = v) },
     Annotation { name: "adopt", read: Settings::read_adopt },
     Annotation { name: "algorithm", read: |s, v| values::algorithm(v).map(|v| s.algorithm = Some(v)) },
     Annotation { name: "connection-limit", read: |s, v| values::connection_limit(v).map(|v| s.connection_limit = v) },
+    Annotation {
+        name: "default-certificate",
+        read: |s, v| values::namespaced(v).map(|v| s.default_certificate = Some(v)),
+    },
     Annotation { name: "failover-to", read: |s, v| values::services(v).map(|v| s.failover_to = v) },
     Annotation { name: "hash-header", read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)) },
     Annotation { name: "health-check", read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
@@ -151,10 +158,10 @@ impl Settings {
         for (key, value) in annotations.iter().filter(|(key, _)| !guard::concerns(key)) {
             let Some((domain, name)) = key.split_once('/') else { continue };
             match ANNOTATIONS.iter().find(|annotation| domain == DOMAIN && annotation.name == name) {
-                Some(_) if name == TRUSTED_PROXIES && !strict.contains(&name) => {
-                    let message = format!(
-                        "The annotation {key} does nothing on a Service. Put it on a Gateway or an IngressClass."
-                    );
+                Some(_) if [DEFAULT_CERTIFICATE, TRUSTED_PROXIES].contains(&name) && !names.contains(&name) => {
+                    let place =
+                        if name == TRUSTED_PROXIES { "a Gateway or an IngressClass" } else { "an IngressClass" };
+                    let message = format!("The annotation {key} does nothing on a Service. Put it on {place}.");
                     findings.problem(Reason::InvalidAnnotation, message);
                 }
                 Some(annotation) => settings.apply(annotation, key, value.trim(), findings),

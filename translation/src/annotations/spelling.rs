@@ -7,6 +7,7 @@ use fairlead_api::tenant_cluster::{DOMAIN, MIRROR_DOMAIN};
 use super::{guard, values};
 
 pub(crate) const ADDRESS_POOL: &str = "address-pool";
+pub(crate) const DEFAULT_CERTIFICATE: &str = "default-certificate";
 pub(crate) const TRUSTED_PROXIES: &str = "trusted-proxies";
 
 /// Whether the prefix of a key is Fairlead's, or nearly. That of the agent's own records on a mirror does not count.

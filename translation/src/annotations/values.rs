@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Persistence, limits, names, validate};
+use fairlead_runtime::Key;
 use ipnet::IpNet;
 
 use crate::annotations::selector::TextSelector;
@@ -167,6 +168,14 @@ pub(crate) fn share_key(text: &str) -> Parsed<String> {
 pub(crate) fn pool(text: &str) -> Parsed<String> {
     let name = Some(text.to_ascii_lowercase()).filter(|name| names::is_dns_subdomain(name));
     name.ok_or_else(|| "use the name of one AddressPool, such as internal".into())
+}
+
+/// An object in any namespace.
+pub(crate) fn namespaced(text: &str) -> Parsed<Key> {
+    let parts =
+        text.split_once('/').filter(|(space, name)| names::is_dns_label(space) && names::is_dns_subdomain(name));
+    let key = parts.map(|(namespace, name)| Key::new(namespace, name));
+    key.ok_or_else(|| "use a namespace and a name, such as ingress-nginx/wildcard".into())
 }
 
 /// The protocols that requests may upgrade to, in lower case and each once.

@@ -7,7 +7,7 @@ use fairlead_api::tenant_cluster::ON_INGRESS_CLASSES;
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
 use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Reason, Server, hostnames, validate};
-use fairlead_runtime::{Key, ObjectRef};
+use fairlead_runtime::{Entry, Key, ObjectRef};
 use k8s_openapi::api::networking::v1::IngressClass;
 
 use super::balancer_status::{BalancerStatus, InUse, Serving};
@@ -15,7 +15,7 @@ use super::certificates::{Full, TlsClaims};
 use super::classes::{Balancer, Classes};
 use super::conflict::Claim;
 use super::objects::Class;
-use super::{access, classes};
+use super::{access, classes, default_certificate};
 use crate::annotations::{Settings, address, forwarded_annotations, trusted_proxies};
 use crate::catalog::Answer;
 use crate::engine::{Job, JobContext, Reader};
@@ -30,18 +30,14 @@ pub(super) const CLASS_JOB: Job = Job::new("ingress-class", plan_class);
 const NOTICE_DELAY: Duration = Duration::from_secs(5);
 
 fn plan_shared(cx: &JobContext, _: &Key) {
-    let classes = Classes::list(cx);
-    if let Some((key, class)) = classes.of_shared_balancer() {
-        plan(cx, &Balancer::default(), key, class, Some(&class.revision.uid));
-    } else if let Some(name) = classes.first_absent() {
-        plan(cx, &Balancer::default(), &Key::cluster(name), &Class::default(), None);
+    if let Some((key, class)) = Classes::list(cx).of_shared_balancer() {
+        plan(cx, &Balancer::default(), key, class);
     }
 }
 
 fn plan_class(cx: &JobContext, key: &Key) {
-    let Some(class) = cx.get::<Class>(key).filter(|class| classes::is_served(cx, key, class)) else { return };
-    // The parameters of another controller's class are meant for that controller.
-    if class.has_parameters && class.ours {
+    let Some(class) = cx.get::<Class>(key).filter(|class| class.ours) else { return };
+    if class.has_parameters {
         let message = "Fairlead reads no parameters of an IngressClass. Remove them, and use annotations.";
         cx.out.event_once(
             &ObjectRef::of::<IngressClass>(key),
@@ -54,12 +50,12 @@ fn plan_class(cx: &JobContext, key: &Key) {
         if class.marked.is_none() && classes::is_ready_for_mark(cx, &balancer, class) {
             cx.out.write(classes::mark(key, class));
         }
-        plan(cx, &balancer, key, class, Some(&class.revision.uid));
+        plan(cx, &balancer, key, class);
     }
 }
 
-/// Describes a load balancer with the settings of a class. A class that does not exist has no UID, and gets no Events.
-fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Class, class_uid: Option<&str>) {
+/// Describes a load balancer with the settings of a class.
+fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Entry<Class>) {
     let mut honoured = class.annotations.clone();
     honoured.retain(|key, value| !access::is_unhonoured_restriction(key, value));
     let (settings, mut notices) = Settings::of_class(&honoured, &ON_INGRESS_CLASSES);
@@ -83,7 +79,12 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Class, cl
         annotations,
         ..Default::default()
     };
-    let terminated: Vec<&TlsClaims> = cx.facts(&balancer.0).collect();
+    let (answer, in_use) = (cx.answer(&id), cx.facts::<InUse>(&balancer.0).next());
+    // The first Ingress makes the load balancer, which outlives the last Ingress so that its address stays.
+    let is_needed = in_use.is_some() || answer.is_some_and(|answer| !answer.is_lost());
+    let secret = settings.default_certificate.as_ref().filter(|_| is_needed);
+    let default = secret.and_then(|it| default_certificate::claim(cx, balancer, class_key, &class.revision.uid, it));
+    let terminated: Vec<&TlsClaims> = cx.facts(&balancer.0).chain(&default).collect();
     let wanted = with_listeners(cx, balancer, wanted, &settings, &terminated);
     let obstacle = match validate::load_balancer(&wanted) {
         _ if settings.unreadable.any() && last.is_none() => {
@@ -92,7 +93,6 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Class, cl
         checked => checked.err().map(|cause| format!("the hub would refuse it: {cause}")),
     };
 
-    let (answer, in_use) = (cx.answer(&id), cx.facts::<InUse>(&balancer.0).next());
     let mut balancer_status = answer.map(|answer| balancer_status(cx, answer)).unwrap_or_default();
     balancer_status.failures.extend(guard.on(&format!("IngressClass {class_key}")).faults);
     match obstacle {
@@ -106,8 +106,7 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Class, cl
             }
             cx.out.keep_last(id);
         }
-        // The first Ingress makes the load balancer, which outlives the last Ingress so that its address stays.
-        None if in_use.is_none() && answer.is_none_or(Answer::is_lost) => cx.out.keep_last(id),
+        None if !is_needed => cx.out.keep_last(id),
         None => {
             let shown = in_use.map(|InUse(shown)| shown.clone()).unwrap_or_default();
             let digest = cx.out.set_desired(id, Object::LoadBalancer(wanted), class.created, shown);
@@ -118,9 +117,8 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Class, cl
     }
     balancer_status.publish(cx, balancer);
     notices.extend(answer.and_then(|answer| super::objection(cx, answer, Notice::caution)));
-    if let Some(uid) = class_uid {
-        notices.iter().for_each(|notice| cx.out.event_once(&ObjectRef::of::<IngressClass>(class_key), uid, notice));
-    }
+    let target = ObjectRef::of::<IngressClass>(class_key);
+    notices.iter().for_each(|notice| cx.out.event_once(&target, &class.revision.uid, notice));
 }
 
 fn balancer_status(cx: &Reader, answer: &Answer) -> BalancerStatus {
@@ -180,10 +178,11 @@ fn with_listeners(
 
 /// The servers of port 443: one for each host that has a certificate, verifies clients or is passed through.
 fn secure_servers(winners: &BTreeMap<&str, &Claim>, terminated: &[&TlsClaims]) -> Vec<Server> {
+    let of_class = winners.get("").filter(|claim| claim.is_of_class()).and_then(|claim| claim.certificate.as_ref());
     let ending = |hostname: &str, claim: &Claim| Server {
         hostname: hostname.into(),
         mode: Mode::Https.into(),
-        certificates: claim.certificate.iter().map(|certificate| certificate.name.clone()).collect(),
+        certificates: Vec::from_iter(claim.certificate.as_ref().or(of_class).map(|it| it.name.clone())),
         client_validation: None,
     };
     let mut servers: BTreeMap<_, _> = winners.iter().map(|(host, claim)| (*host, ending(host, claim))).collect();

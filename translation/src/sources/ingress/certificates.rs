@@ -159,8 +159,9 @@ fn plan(cx: &JobContext, key: &Key) {
         let winner = conflict::submit(cx, &balancer.key(host, CERTIFICATE), claim);
         if let Some(winner) = winner.filter(|winner| !claim.empty && winner.certificate != claim.certificate) {
             let message = format!(
-                "The certificate for {} comes from the older Ingress {}. Name one Secret for it, in one namespace.",
+                "The certificate for {} comes from the {} {}. Name one Secret for it, in one namespace.",
                 conflict::named(host),
+                if winner.is_of_class() { "IngressClass" } else { "older Ingress" },
                 winner.ingress
             );
             notices.push(Notice::caution(Reason::Conflict, message));
@@ -184,6 +185,8 @@ fn plan(cx: &JobContext, key: &Key) {
     let mut lacking = Vec::new();
     for host in borrowing {
         let lender = hostnames::covering(&host).find_map(best_claim);
+        let of_class = || best_claim(String::new()).filter(|claim| claim.is_of_class());
+        let lender = lender.map(|lender| if lender.empty { of_class().unwrap_or(lender) } else { lender });
         match lender {
             Some(lender) if lender.empty && lender.ingress != *key => {
                 let message = format!(
@@ -199,12 +202,13 @@ fn plan(cx: &JobContext, key: &Key) {
     }
     if !lacking.is_empty() {
         let message = format!(
-            "No Ingress has a certificate for {}, and Fairlead has none of its own. Add a tls entry with a secretName.",
+            "No Ingress has a certificate for {}. Add a tls entry with a secretName, or give the IngressClass the \
+             annotation fairlead.dev/default-certificate.",
             listed(&lacking)
         );
         notices.push(Notice::warning(Reason::InvalidCertificate, message));
     }
-    if !claims.is_empty() || *servers != ServerSettings::default() {
+    if ingress.spec.tls.iter().flatten().next().is_some() || *servers != ServerSettings::default() {
         cx.out.publish(&balancer.0, TlsClaims { ingress: key.clone(), claims, servers: servers.clone() });
     }
     let target = ObjectRef::of::<networking::Ingress>(key);

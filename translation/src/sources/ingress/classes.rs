@@ -3,14 +3,14 @@
 //! The oldest class has the shared load balancer. A class with other settings gets its own, and is marked with
 //! [`OWN_LOAD_BALANCER`]. The mark keeps the class there, so that deleting an older class moves no address.
 //!
-//! The classes that `--ingress-other-classes` lists are served too. They rank after Fairlead's own, whatever their age,
-//! and one that does not exist uses the shared load balancer.
+//! The classes that `--ingress-other-classes` lists are served too. Each is served as one of Fairlead's own, and has no
+//! settings itself: its chart will delete it some day, and no guard may go with it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_api::tenant_cluster::OWN_LOAD_BALANCER;
-use fairlead_proto::{Kind, Origin, names};
+use fairlead_proto::{Kind, Origin, Reason, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::networking::v1::IngressClass;
 use serde_json::json;
@@ -21,6 +21,8 @@ use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use crate::annotations::{Guard, guard, spelling, values};
 use crate::catalog::{Answer, Id};
 use crate::engine::{Reader, origin};
+use crate::notice::Notice;
+use crate::options::OtherClass;
 
 /// How long a class that used to share has had an address of its own before it is marked.
 const MARK_AFTER: Duration = Duration::from_secs(60);
@@ -70,58 +72,72 @@ pub(super) struct Membership {
 
 /// The classes that Fairlead serves.
 pub(super) struct Classes<'a> {
-    /// The classes that exist: Fairlead's own and then the listed ones, in each group the oldest first.
-    present: Vec<(&'a Key, &'a Entry<Class>)>,
-    /// The names of the listed classes that do not exist.
-    absent: Vec<&'a str>,
+    /// Fairlead's own classes, the oldest first.
+    own: Vec<(&'a Key, &'a Entry<Class>)>,
+    /// Those of the listed classes that exist.
+    foreign: Vec<(&'a Key, &'a Entry<Class>)>,
+    listed: &'a [OtherClass],
     writes_status_of_others: bool,
-}
-
-/// Whether Fairlead serves a class that exists.
-pub(super) fn is_served(cx: &Reader, key: &Key, class: &Class) -> bool {
-    class.ours || cx.options().policy.ingress_other_classes.iter().any(|listed| **listed == *key.name)
 }
 
 impl<'a> Classes<'a> {
     pub fn list(cx: &Reader<'a>) -> Self {
-        let (mut present, policy) = (cx.list::<Class>(""), &cx.options().policy);
-        present.retain(|(key, class)| is_served(cx, key, class));
-        present.sort_by_key(|(key, class)| (!class.ours, class.created, *key));
-        let is_absent = |name: &&str| !name.is_empty() && present.iter().all(|(key, _)| *key.name != **name);
-        let absent = policy.ingress_other_classes.iter().map(String::as_str).filter(is_absent).collect();
-        Self { present, absent, writes_status_of_others: policy.ingress_other_classes_status }
+        let policy = &cx.options().policy;
+        let (listed, writes_status_of_others) = (&policy.ingress_other_classes, policy.ingress_other_classes_status);
+        let (mut own, mut foreign): (Vec<_>, Vec<_>) = cx.list::<Class>("").into_iter().partition(|(_, it)| it.ours);
+        own.sort_by_key(|(key, class)| (class.created, *key));
+        foreign.retain(|(key, _)| listed.iter().any(|other| *other.name == *key.name));
+        Self { own, foreign, listed, writes_status_of_others }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
-        self.present.iter().map(|(key, _)| &*key.name).chain(self.absent.iter().copied())
+        self.own.iter().map(|(key, _)| &*key.name).chain(self.listed.iter().map(|other| &*other.name))
     }
 
-    /// How `ingress` is served, if it is. Of several default classes the newest holds, as the API server would choose.
-    pub fn of(&self, ingress: &Ingress) -> Option<Membership> {
-        let mut classes = self.present.iter().copied();
-        let (key, class) = match ingress.class.as_deref() {
-            Some(name) if self.absent.contains(&name) => {
-                let writes_status = self.writes_status_of_others;
-                return Some(Membership { balancer: Balancer::default(), guard: Guard::default(), writes_status });
-            }
-            Some(name) => classes.find(|(key, _)| *key.name == *name)?,
-            None => classes.filter(|(_, class)| class.default).min_by_key(|(key, class)| (-class.created, *key))?,
+    /// How `ingress` is served, if it is meant for Fairlead. The error says why it cannot be.
+    pub fn of(&self, ingress: &Ingress) -> Option<Result<Membership, Notice>> {
+        // Of several default classes the newest holds, as the API server would choose.
+        let defaults = self.own.iter().chain(&self.foreign).filter(|(_, class)| class.default);
+        let default = || defaults.min_by_key(|(key, class)| (-class.created, *key)).map(|(key, _)| &*key.name);
+        let name = ingress.class.as_deref().or_else(default)?;
+        let (class, writes_status) = match self.own_named(name) {
+            Some(own) => (Ok(own), true),
+            None => (self.serving(self.listed.iter().find(|it| it.name == name)?), self.writes_status_of_others),
         };
-        Some(Membership {
+        Some(class.map(|(key, class)| Membership {
             balancer: self.balancer(key, class),
             guard: class.guard.clone(),
-            writes_status: class.ours || self.writes_status_of_others,
+            writes_status,
+        }))
+    }
+
+    fn own_named(&self, name: &str) -> Option<(&'a Key, &'a Entry<Class>)> {
+        self.own.iter().copied().find(|(key, _)| *key.name == *name)
+    }
+
+    /// The class of Fairlead's that serves a listed one.
+    fn serving(&self, OtherClass { name, served_as }: &OtherClass) -> Result<(&'a Key, &'a Entry<Class>), Notice> {
+        if self.foreign.iter().any(|(key, class)| *key.name == **name && !class.settings.is_empty()) {
+            let message = format!(
+                "The Ingress is not served, since its class {name} has settings that would be lost when its own chart \
+                 deletes it. Move them to a class of Fairlead's, and list {name}=THAT-CLASS in ingress.otherClasses."
+            );
+            return Err(Notice::warning(Reason::UnenforceableGuard, message));
+        }
+        let own = served_as.as_ref().map_or_else(|| self.of_shared_balancer(), |own| self.own_named(own));
+        own.ok_or_else(|| {
+            let message = format!(
+                "The Ingress is not served, since Fairlead has no IngressClass {} to serve the class {name} with. \
+                 Create one, or correct ingress.otherClasses in the agent's chart.",
+                served_as.as_deref().unwrap_or("on the shared load balancer")
+            );
+            Notice::warning(Reason::UnknownClass, message)
         })
     }
 
     /// The class whose settings the shared load balancer has.
     pub fn of_shared_balancer(&self) -> Option<(&'a Key, &'a Entry<Class>)> {
-        self.present.iter().copied().find(|(_, class)| class.marked != Some(true))
-    }
-
-    /// A listed class that does not exist. It needs the shared load balancer even if no other class does.
-    pub fn first_absent(&self) -> Option<&'a str> {
-        self.absent.first().copied()
+        self.own.iter().copied().find(|(_, class)| class.marked != Some(true))
     }
 
     pub fn balancer(&self, key: &Key, class: &Class) -> Balancer {

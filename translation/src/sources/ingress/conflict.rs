@@ -16,6 +16,13 @@ pub(super) struct Claim {
     pub certificate: Option<Certificate>,
 }
 
+impl Claim {
+    /// Whether the claim is for a class's default certificate, so that `ingress` is the key of that class.
+    pub fn is_of_class(&self) -> bool {
+        self.ingress.namespace.is_empty()
+    }
+}
+
 /// A certificate that can be served.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Certificate {

@@ -171,8 +171,9 @@ fn free_aliases(site: &Site, notices: &mut Vec<Notice>) -> Vec<String> {
 /// An Ingress of `balancer` that has a rule for `host`.
 pub(super) fn ingress_with_host<'a>(cx: &JobContext<'a>, balancer: &Balancer, host: &str) -> Option<&'a Key> {
     let classes = Classes::list(cx);
-    let is_served =
-        |ingress: &Ingress| !ingress.deleting && classes.of(ingress).is_some_and(|it| it.balancer == *balancer);
+    let is_served = |ingress: &Ingress| {
+        !ingress.deleting && classes.of(ingress).and_then(Result::ok).is_some_and(|it| it.balancer == *balancer)
+    };
     cx.by_index::<Ingress>(&Ingress::host_key(host))
         .into_iter()
         .find(|(_, ingress)| is_served(ingress))

@@ -17,6 +17,7 @@ mod canary;
 mod certificates;
 mod classes;
 mod conflict;
+mod default_certificate;
 mod effects;
 mod forwarding;
 mod hosts;
@@ -95,15 +96,20 @@ fn plan(cx: &JobContext, key: &Key) {
     }
     let Some(ingress) = cx.get::<Ingress>(key) else { return };
     let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(cx));
-    let Some(class) = classes.of(ingress).filter(|_| !ingress.deleting) else {
-        if ingress.shows_ours && classes.of(ingress).is_none_or(|class| class.writes_status) {
-            cx.out.write(address::status(key, ingress, &[]));
+    let class = match classes.of(ingress) {
+        Some(Ok(class)) if !ingress.deleting => class,
+        class => {
+            if ingress.shows_ours && !matches!(&class, Some(Ok(class)) if !class.writes_status) {
+                cx.out.write(address::status(key, ingress, &[]));
+            }
+            let is_unknown = |name: &&str| !ingress.deleting && cx.get::<Class>(&Key::cluster(*name)).is_none();
+            if let Some(Err(notice)) = class {
+                cx.out.event_once(&target, &ingress.revision.uid, &notice);
+            } else if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
+                near_miss::class(cx, &target, &ingress.revision.uid, "IngressClass", named, classes.names());
+            }
+            return;
         }
-        let is_unknown = |name: &&str| !ingress.deleting && cx.get::<Class>(&Key::cluster(*name)).is_none();
-        if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
-            near_miss::class(cx, &target, &ingress.revision.uid, "IngressClass", named, classes.names());
-        }
-        return;
     };
     if ingress.shows_ours {
         transport::note_served(cx);

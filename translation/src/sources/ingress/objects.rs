@@ -83,7 +83,7 @@ impl Ingress {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Class {
     pub created: i64,
     /// Whether the class names Fairlead as its controller.

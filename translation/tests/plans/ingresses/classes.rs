@@ -306,13 +306,12 @@ fn a_class_chooses_a_pool_and_trusts_proxies_and_an_ingress_that_names_a_pool_is
     }
 }
 
-/// A cluster with no class, whose agent also serves the class `nginx`.
+/// A cluster whose agent also serves the class `nginx`.
 fn taking_over(flags: &[&str]) -> Rig {
-    let mut rig = Rig::new(&[&["--gateway-api=false", "--ingress-other-classes=nginx,legacy"], flags].concat());
+    let mut rig =
+        Rig::new(&[&["--gateway-api=false", "--ingress-other-classes=nginx,legacy,inner=office"], flags].concat());
     crate::services::import_nothing(&mut rig);
     rig.load(super::BASE);
-    rig.remove("IngressClass", "fairlead");
-    rig.settle();
     rig
 }
 
@@ -360,9 +359,40 @@ fn an_older_listed_class_shares_the_settings_of_our_own() {
     put(&mut rig, of_class(ingress("a", "web"), Some("nginx")));
     assert_eq!(balancer(&mut rig).unwrap().source_ranges.unwrap().cidrs, ["192.0.2.0/24"]);
     assert_eq!((load_balancers(&mut rig), writes(&mut rig)), (1, json!({})));
+}
 
+#[test]
+fn no_deleted_class_takes_the_guard_off_a_listed_one() {
+    let mut rig = taking_over(&[]);
     put(&mut rig, annotated(nginx_class(), RANGES, "198.51.100.0/24"));
-    assert_eq!(load_balancers(&mut rig), 2);
+    put(&mut rig, of_class(ingress("a", "web"), Some("nginx")));
+    assert!(route(&mut rig, "a").is_none() && told(&rig, "Ingress shop/a", "list nginx=THAT-CLASS"));
+
+    put(&mut rig, class("office", json!({RANGES: "192.0.2.0/24"})));
+    put(&mut rig, member("inner"));
+    put(&mut rig, member("legacy"));
+    assert_eq!(balancer_of(&mut rig, "inner").source_ranges, ranges(&["192.0.2.0/24"]));
+    assert_eq!(balancer_of(&mut rig, "legacy").source_ranges, None);
+    for (deleted, ingress) in [("office", "inner"), ("fairlead", "legacy")] {
+        rig.remove("IngressClass", deleted);
+        rig.settle();
+        assert!(route(&mut rig, ingress).is_none() && told(&rig, &format!("Ingress shop/{ingress}"), "UnknownClass"));
+    }
+}
+
+#[test]
+fn an_ingress_that_borrows_the_default_certificate_gets_its_address() {
+    let mut rig = rig();
+    let mut borrower = ingress("a", "web");
+    borrower["spec"]["tls"] = json!([{"hosts": ["a.test"]}]);
+    put(&mut rig, oldest(json!({"fairlead.dev/default-certificate": "shop/wildcard"})));
+    put(&mut rig, borrower);
+    assert!(told(&rig, "IngressClass fairlead", "The Secret shop/wildcard does not exist"));
+    put(&mut rig, secret("wildcard", true));
+    grant(&mut rig, "192.0.2.1");
+    assert_eq!(balancer(&mut rig).unwrap().listeners[1].servers[0].certificates.len(), 1);
+    assert!(writes(&mut rig)["Ingress shop/a status"].to_string().contains("192.0.2.1"));
+    assert!(told(&rig, "Ingress shop/a", "CertificateMismatch"));
 }
 
 #[test]

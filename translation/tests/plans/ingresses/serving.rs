@@ -110,7 +110,7 @@ fn a_host_with_no_secret_is_reported_unless_another_ingress_has_a_certificate_fo
     borrower["spec"]["tls"] = json!([{"hosts": ["a.shop.test", "alone.test"]}]);
     [secret("good", true), lender, borrower].into_iter().for_each(|it| put(&mut rig, it));
     let told = Vec::from_iter(rig.events.iter().filter(|event| event.contains("InvalidCertificate")));
-    assert!(told.len() == 1 && told[0].contains("a certificate for alone.test, and"), "{told:?}");
+    assert!(told.len() == 1 && told[0].contains("a certificate for alone.test. Add"), "{told:?}");
 }
 
 #[test]
