@@ -74,7 +74,8 @@ pub fn of_server(tenant: &Tenant, server: &Server) -> Option<Tls> {
     }
     let mut context = DownstreamTlsContext::default();
     if let Some(validation) = &server.client_validation {
-        let mut checks = within_depth(validation.max_depth);
+        let max_verify_depth = number(validation.max_depth).filter(|_| validation.max_depth > 0);
+        let mut checks = CertificateValidationContext { max_verify_depth, ..Default::default() };
         if validation.optional {
             checks.set_trust_chain_verification(TrustChainVerification::AcceptUntrusted);
             // In a resumed session, Envoy no longer knows whether the certificate was trusted.
@@ -99,8 +100,7 @@ pub fn to_backend(tenant: &Tenant, tls: &BackendTls, http2: bool, needs_rsa_key_
             vec![secrets.get(SecretKind::Certificate, &tls.client_certificate)?];
     }
     if !tls.unverified {
-        let checks =
-            CertificateValidationContext { match_typed_subject_alt_names: names(tls), ..within_depth(tls.max_depth) };
+        let checks = CertificateValidationContext { match_typed_subject_alt_names: names(tls), ..Default::default() };
         common.validation_context_type = Some(if tls.authorities.is_empty() {
             let file =
                 DataSource { specifier: Some(Specifier::Filename(SYSTEM_AUTHORITIES.into())), ..Default::default() };
@@ -121,12 +121,6 @@ pub fn confirming() -> TransportSocket {
         Some(TlsParameters { tls_maximum_protocol_version: TlsProtocol::TlSv12.into(), ..Default::default() });
     let common_tls_context = Some(CommonTlsContext { tls_params, ..Default::default() });
     socket::transport(TRANSPORT, &UpstreamTlsContext { common_tls_context, ..Default::default() })
-}
-
-/// The checks that limit a chain to `certificates` below its authority, unless that is zero.
-fn within_depth(certificates: u32) -> CertificateValidationContext {
-    let max_verify_depth = number(certificates).filter(|_| certificates > 0);
-    CertificateValidationContext { max_verify_depth, ..Default::default() }
 }
 
 /// The names of which a backend's certificate must have one.

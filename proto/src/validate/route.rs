@@ -110,7 +110,6 @@ fn tls(tls: &BackendTls) -> Checked {
     } else {
         precise_hostname(&tls.server_name)?;
     }
-    within("maxDepth", tls.max_depth, 0..=limits::CHAIN_DEPTH)?;
     unless_empty(&tls.authorities, |name| label("authorities", name))?;
     unless_empty(&tls.client_certificate, |name| label("clientCertificate", name))?;
     each("dnsNames", &tls.dns_names, limits::LIST_ENTRIES, |name| hostname(name))?;

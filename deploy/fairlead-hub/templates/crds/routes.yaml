@@ -376,11 +376,6 @@ spec:
                           items:
                             type: string
                           type: array
-                        maxDepth:
-                          description: "The most certificates in the chain below its authority. Zero: no limit."
-                          maximum: 4294967295.0
-                          minimum: 0.0
-                          type: integer
                         serverName:
                           description: >-
                             The name to ask for by SNI, which the certificate must have unless other names

@@ -104,7 +104,7 @@ rule_filters! {
     SourceRanges(SourceRanges),
     // A preflight request has no credentials, so this comes before any filter that asks for them.
     Cors(Cors),
-    // Only a request that is forwarded has a session, so this comes last.
+    // It refuses nothing, and only names the pod for the router.
     Sessions(Sessions<'_>),
 }
 

@@ -12,12 +12,12 @@ use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_optio
 use prost::Name as _;
 
 use super::{rate_limiter, token_verifier};
+use crate::Resource;
 use crate::demand::{Demand, EndpointDemand};
 use crate::render::wire::{any, number, seconds};
 use crate::render::{cluster, internal, socket, tcp};
 use crate::resolved::Destination;
 use crate::resource::{Kind, Name};
-use crate::Resource;
 
 /// How many backends such a destination counts as. Its memory is what they would take for their connections.
 pub const BUILT_IN_BACKENDS: u32 = 4;
@@ -48,8 +48,7 @@ pub fn resources(name: &Name, destination: &Destination) -> Option<Vec<Resource>
     let listener =
         internal::listener(name, vec![tcp::inline("envoy.filters.network.http_connection_manager", &manager)]);
     let needs = fetched.iter().map(|filter| (Kind::Filter, filter.name().clone())).collect();
-    let endpoints =
-        EndpointDemand { backends: BUILT_IN_BACKENDS, per_backend: 2, checked: false, has_pools: true };
+    let endpoints = EndpointDemand { backends: BUILT_IN_BACKENDS, per_backend: 2, checked: false, has_pools: true };
     let own = [
         Resource::needing(Kind::Listener, name, &listener, needs),
         Resource::new(Kind::Cluster, name, &to_server(name)).demanding(Demand { endpoints, ..Demand::default() }),

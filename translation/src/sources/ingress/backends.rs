@@ -114,7 +114,6 @@ fn backend_tls(cx: &JobContext, service: &Key, settings: &BackendSettings) -> Re
             String::new()
         },
         unverified: !asked.verifies,
-        max_depth: if asked.verifies { asked.max_depth } else { 0 },
         ..BackendTls::default()
     };
     if let Some(secret) = &asked.secret {

@@ -172,10 +172,10 @@ fn certificate(reader: &Reader) -> Option<CertificateAuth> {
 }
 
 /// A leaf and one intermediate authority.
-pub(super) const USUAL_DEPTH: u32 = 2;
+const USUAL_DEPTH: u32 = 2;
 
 /// Reads a depth. nginx counts the intermediate authorities, and the model counts the leaf too.
-pub(super) fn chain_depth(text: &str) -> Parsed<u32> {
+fn chain_depth(text: &str) -> Parsed<u32> {
     Ok(number(text)?.saturating_add(1).min(limits::CHAIN_DEPTH))
 }
 

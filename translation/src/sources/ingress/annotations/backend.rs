@@ -5,7 +5,7 @@ use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Persistence, Reason, validate};
 use fairlead_runtime::Key;
 
-use super::auth::{USUAL_DEPTH, chain_depth, one_of};
+use super::auth::one_of;
 use super::reader::{Reader, number, switch};
 use super::{Behaviour, UNAVAILABLE};
 use crate::annotations::{Parsed, values};
@@ -31,7 +31,6 @@ pub(in crate::sources::ingress) struct TlsSettings {
     pub verifies: bool,
     pub name: Option<String>,
     pub sends_name: bool,
-    pub max_depth: u32,
 }
 
 /// Where copies of requests go.
@@ -85,7 +84,6 @@ fn speech(reader: &Reader) -> Result<BackendSettings, ()> {
         verifies: reader.essential("proxy-ssl-verify", on_or_off)?.unwrap_or_default(),
         name: reader.essential("proxy-ssl-name", name)?,
         sends_name: reader.essential("proxy-ssl-server-name", on_or_off)?.unwrap_or_default(),
-        max_depth: reader.setting("proxy-ssl-verify-depth", chain_depth).unwrap_or(USUAL_DEPTH),
     };
     Ok(BackendSettings { http2, grpc, tls: Some(tls), client: Client::default() })
 }
