@@ -21,7 +21,7 @@ use self::queue::Queue;
 pub use self::reports::{Absent, Finding};
 use crate::cache::{ClusterCache, Source, Update};
 use crate::catalog::{Desired, Id};
-use crate::engine::{Environment, MissingPort, Planner, Registry, WorkItem};
+use crate::engine::{Download, Downloaded, Environment, MissingPort, Planner, Registry, WorkItem};
 use crate::features;
 use crate::options::Options;
 
@@ -57,6 +57,8 @@ pub struct Driver {
     news: Vec<Finding>,
     /// The ports that each work item's last run has missed.
     missing_ports: BTreeMap<WorkItem, Vec<MissingPort>>,
+    /// The download that each work item waits for.
+    downloads: BTreeMap<WorkItem, Download>,
     /// The time of day, which starts in 1970 and stands still unless the caller sets it.
     pub now: Timestamp,
     /// The objects that were put in, by kind and key. Jobs see only the changes that [`put`](Self::put) makes.
@@ -89,6 +91,7 @@ impl Driver {
             events: Vec::new(),
             news: Vec::new(),
             missing_ports: BTreeMap::new(),
+            downloads: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH,
             objects: BTreeMap::new(),
             failures: Failures::default(),
@@ -140,6 +143,7 @@ impl Driver {
             true => self.missing_ports.remove(&work),
             false => self.missing_ports.insert(work.clone(), effects.missing_ports),
         };
+        self.downloads.extend(effects.downloads.into_iter().map(|download| (work.clone(), download)));
         for fetch in effects.fetches {
             let content = self.content(&fetch);
             self.queue.extend(self.planner.fetched(fetch, content));
@@ -149,6 +153,13 @@ impl Driver {
             false => self.writes.insert(work.clone(), effects.writes),
         };
         Some(work)
+    }
+
+    /// Answers the downloads that jobs wait for, by their URLs. Otherwise none is ever answered.
+    pub fn download(&mut self, answer: impl Fn(&str) -> Downloaded) {
+        for download in std::mem::take(&mut self.downloads).into_values() {
+            self.queue.extend(self.planner.downloaded(&download, answer(&download.request.url.to_string())));
+        }
     }
 
     /// Lets time pass for the jobs that wait, and settles. The time of day stays as it is.

@@ -3,6 +3,8 @@
 //! An answer names its backend in the header `backend`, and its body is the request's head. A path that holds `hang` is
 //! never answered, and one that ends in `fail=N` gets 500 the first N times, or a closed connection if it holds
 //! `drop`. One that ends in `kib=N` gets N more headers of 1 KiB each.
+//!
+//! A request tells the backend `web` what to answer with the headers `web-status: 401` and `web-header: NAME: VALUE`.
 
 use std::io;
 use std::net::SocketAddr;
@@ -80,9 +82,12 @@ async fn answer(name: &str, stream: impl Io, seen: &Seen) -> io::Result<()> {
         }
         let kib = path.rsplit_once("kib=").map_or(0, |(_, size)| size.parse().unwrap());
         let large = format!("large: {}\r\n", "x".repeat(1_014)).repeat(kib);
-        let status = if earlier < failures { 500 } else { 200 };
+        let status =
+            field(&head, &format!("{name}-status")).parse().unwrap_or(if earlier < failures { 500 } else { 200 });
+        let asked = head.lines().filter_map(|line| line.strip_prefix(&format!("{name}-header: ")));
+        let asked: String = asked.map(|header| format!("{header}\r\n")).collect();
         let response = format!(
-            "HTTP/1.1 {status} -\r\nbackend: {name}\r\nx-own: 1\r\n{large}content-length: {}\r\n\r\n{head}",
+            "HTTP/1.1 {status} -\r\nbackend: {name}\r\nx-own: 1\r\n{asked}{large}content-length: {}\r\n\r\n{head}",
             head.len()
         );
         stream.write_all(response.as_bytes()).await?;

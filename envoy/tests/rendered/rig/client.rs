@@ -29,7 +29,7 @@ pub struct Client {
 pub struct Answer {
     pub status: u16,
     headers: HeaderMap,
-    body: String,
+    pub body: String,
 }
 
 impl Client {

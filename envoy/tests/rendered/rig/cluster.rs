@@ -47,6 +47,8 @@ pub struct Cluster<'a> {
     /// It signs what [`certificate`](Self::certificate) makes, and [`https`](Self::https) trusts it.
     pub authority: Authority,
     pub connector: Running<Connector>,
+    /// What the agent gets when it downloads one of these URLs.
+    pub documents: BTreeMap<String, String>,
     _relays: Relays<'a>,
     /// The port that Envoy binds for each TCP port of the load balancers, which must all differ.
     ports: BTreeMap<u32, u16>,
@@ -64,9 +66,18 @@ impl<'a> Cluster<'a> {
         let mut relays = Relays::start(rig, 1).await;
         let connector = relays.connector(TENANT).await;
         rig.hub.xds_cache.set(TENANT, render_tenant(TENANT, None));
-        let (ports, shown, groups) = Default::default();
-        let mut cluster =
-            Self { rig, driver, authority: Authority::new(), connector, _relays: relays, ports, shown, groups };
+        let (documents, ports, shown, groups) = Default::default();
+        let mut cluster = Self {
+            rig,
+            driver,
+            authority: Authority::new(),
+            connector,
+            documents,
+            _relays: relays,
+            ports,
+            shown,
+            groups,
+        };
         serde_saphyr::from_multiple::<Value>(CLASSES)
             .unwrap()
             .into_iter()
@@ -123,6 +134,12 @@ impl<'a> Cluster<'a> {
     pub async fn apply(&mut self, yaml: &str) {
         serde_saphyr::from_multiple::<Value>(yaml).unwrap().into_iter().for_each(|object| self.put(object));
         self.driver.serve().unwrap();
+        // Discovery takes two downloads in a row.
+        for _ in 0..2 * usize::from(!self.documents.is_empty()) {
+            self.driver
+                .download(|url| self.documents.get(url).map(|it| it.as_str().into()).ok_or("it is missing".into()));
+            self.driver.serve().unwrap();
+        }
         self.update_connector();
         let mut groups = BTreeSet::new();
         let batch = self.rig.hub.xds_cache.batch();
@@ -135,6 +152,18 @@ impl<'a> Cluster<'a> {
         self.groups = groups;
         drop(batch);
         assert_eq!(self.rig.settle().await.rejected, [].into());
+    }
+
+    /// Serves what was put in, which must cause no warning.
+    pub async fn serve(&mut self) {
+        self.apply("").await;
+        assert_eq!(self.problems(), [""; 0]);
+    }
+
+    /// Checks that some warning starts with `object` and holds `words`.
+    pub fn assert_told(&self, object: &str, words: &str) {
+        let problems = self.problems();
+        assert!(problems.iter().any(|it| it.starts_with(object) && it.contains(words)), "{words}: {problems:#?}");
     }
 
     /// One model for each load balancer, with all else that the agent has sent.
@@ -199,6 +228,19 @@ impl<'a> Cluster<'a> {
     /// Sends [a request](Client::ask) to port 80, on a new connection.
     pub async fn http(&self, request: &str) -> Answer {
         super::client::ask(self.port(80), request).await
+    }
+
+    /// The outcome of a request to port 80 from one of [many addresses](peers::client).
+    pub async fn outcome_from(&self, client: u8, request: &str) -> String {
+        Client::from(peers::client(client), self.port(80)).await.ask(request).await.expect("an answer").outcome()
+    }
+
+    /// Checks the [outcome](Answer::outcome) of each request to port 80, in order.
+    pub async fn expect(&self, outcomes: &[(&str, &str)]) {
+        for (request, outcome) in outcomes {
+            let answer = self.http(request).await;
+            assert_eq!(answer.outcome(), *outcome, "{request}: {answer:?} {:#?}", self.problems());
+        }
     }
 
     /// Sends a request to port 443, on a new connection for the request's host.

@@ -9,6 +9,7 @@ pub mod model;
 pub mod nginx;
 pub mod peers;
 pub mod pki;
+pub mod tokens;
 pub mod tunnel;
 
 use std::fs;

@@ -31,14 +31,21 @@ pub fn client(index: u8) -> IpAddr {
 pub fn port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(24_000);
     static CLAIMS: Mutex<Vec<unix::UnixListener>> = Mutex::new(Vec::new());
+    // Each read of the kernel's tables is slow, so the last one rules out the many ports that earlier tests left waiting.
+    static SOCKETS: Mutex<String> = Mutex::new(String::new());
     loop {
         let port = NEXT.fetch_add(1, Ordering::Relaxed);
         assert!(port < 30_000, "out of ports");
+        let (mut sockets, entry) = (SOCKETS.lock(), format!(":{port:04X} "));
+        if sockets.contains(&entry) {
+            continue;
+        }
         let name = unix::SocketAddr::from_abstract_name(format!("fairlead-test-port-{port}")).unwrap();
         let Ok(claim) = unix::UnixListener::bind_addr(&name) else { continue };
         // Binding would show more, but a child that is being spawned would hold on to the socket for a moment.
         let tables = ["tcp", "tcp6", "udp", "udp6"].map(|table| std::fs::read_to_string(format!("/proc/net/{table}")));
-        if !tables.iter().flatten().any(|table| table.contains(&format!(":{port:04X} "))) {
+        *sockets = tables.into_iter().flatten().collect();
+        if !sockets.contains(&entry) {
             CLAIMS.lock().push(claim);
             return port;
         }

@@ -10,14 +10,25 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+/// An issuer, and the intermediate certificates that follow each of its leaves.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>, String);
 
 impl Authority {
     pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "authority");
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(), String::new())
+    }
+
+    /// An intermediate authority that this one has signed.
+    pub fn intermediate(&self, name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        let issuer = CertifiedIssuer::signed_by(params, KeyPair::generate().unwrap(), &self.0).unwrap();
+        let chain = issuer.pem() + &self.1;
+        Self(issuer, chain)
     }
 
     pub fn secret(&self) -> Secret {
@@ -27,9 +38,10 @@ impl Authority {
     /// A certificate for `names`, which are separated by spaces.
     pub fn issue(&self, names: &str) -> Secret {
         let key = KeyPair::generate().unwrap();
-        let params = CertificateParams::new(names.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
+        let mut params = CertificateParams::new(names.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
+        params.distinguished_name.push(DnType::CommonName, names.split(' ').next().unwrap());
         Secret {
-            certificates: params.signed_by(&key, &self.0).unwrap().pem(),
+            certificates: params.signed_by(&key, &self.0).unwrap().pem() + &self.1,
             key: key.serialize_pem(),
             origin: None,
             ..Default::default()
@@ -43,7 +55,7 @@ impl Authority {
             .unwrap()
             .with_root_certificates(self.roots());
         match identity {
-            Some(identity) => config.with_client_auth_cert(vec![leaf(identity)], key(identity)).unwrap(),
+            Some(identity) => config.with_client_auth_cert(chain(identity), key(identity)).unwrap(),
             None => config.with_no_client_auth(),
         }
     }
@@ -60,7 +72,7 @@ impl Authority {
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_client_cert_verifier(verifier)
-            .with_single_cert(vec![leaf(&identity)], key(&identity))
+            .with_single_cert(chain(&identity), key(&identity))
             .unwrap()
     }
 
@@ -78,6 +90,10 @@ fn provider() -> Arc<CryptoProvider> {
 
 pub fn leaf(secret: &Secret) -> CertificateDer<'static> {
     CertificateDer::from_pem_slice(secret.certificates.as_bytes()).unwrap()
+}
+
+fn chain(secret: &Secret) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(secret.certificates.as_bytes()).map(Result::unwrap).collect()
 }
 
 fn key(secret: &Secret) -> PrivateKeyDer<'static> {

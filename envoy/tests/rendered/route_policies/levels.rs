@@ -1,0 +1,157 @@
+//! Which policy holds for a request, and what its status says.
+
+use super::{policy, reason, shop};
+use crate::rig::client::{Client, ask};
+use crate::rig::cluster::Cluster;
+use crate::rig::{Rig, peers};
+
+const FIRST_CLIENT: &str = "sourceRanges: {allow: [127.88.0.1]}";
+const BUT_THE_THIRD: &str = "sourceRanges: {deny: [127.88.0.3]}";
+
+/// The outcomes of one request from each of three clients.
+async fn by_client(cluster: &Cluster<'_>, request: &str) -> String {
+    let mut outcomes = Vec::new();
+    for client in 0..3 {
+        outcomes.push(cluster.outcome_from(client, request).await);
+    }
+    outcomes.join(" ")
+}
+
+#[tokio::test]
+async fn the_most_specific_policy_wins_field_by_field() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    let policies = [
+        policy("gateway", "Gateway front", "maxBodySize: 1Ki, responseHeaders: {set: {a: g, b: g, c: g, d: g}}"),
+        policy("listener", "Gateway front public", "responseHeaders: {set: {b: l, c: l, d: l}}"),
+        policy("route", "HTTPRoute shop", "responseHeaders: {set: {c: r, d: r}}, requestHeaders: {set: {e: '100%'}}"),
+        policy("rule", "HTTPRoute shop admin", "maxBodySize: '10', responseHeaders: {remove: [d]}"),
+    ];
+    cluster.apply(&policies.concat()).await;
+    for (port, path, headers) in [(80, "/", "g l r r"), (80, "/admin", "g l r "), (81, "/", "g g r r")] {
+        let answer = ask(cluster.port(port), &format!("shop.test{path}")).await;
+        assert_eq!(["a", "b", "c", "d"].map(|name| answer.header(name)).join(" "), headers, "{port} {path}");
+        assert_eq!(answer.sent("e"), "100%");
+    }
+    cluster
+        .expect(&[("POST shop.test/admin|content-length: 11", "413"), ("POST shop.test/|content-length: 1025", "413")])
+        .await;
+    for name in ["gateway", "listener", "route", "rule"] {
+        assert_eq!(reason(&cluster, name, "Accepted"), "Accepted");
+        assert_eq!(cluster.status("RoutePolicy", name)["ancestors"][0]["ancestorRef"]["name"], "front");
+    }
+}
+
+#[tokio::test]
+async fn a_route_lifts_the_guard_of_its_gateway_unless_that_is_binding() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    let own = policy("route", "HTTPRoute shop", "disable: [sourceRanges]");
+    let own = own + &policy("rule", "HTTPRoute shop admin", "sourceRanges: {allow: [127.88.0.2/31]}");
+    cluster.apply(&(policy("gateway", "Gateway front", BUT_THE_THIRD) + &own)).await;
+    assert_eq!(
+        [by_client(&cluster, "shop.test/").await, by_client(&cluster, "shop.test/admin").await],
+        ["web web web", "403 web web"]
+    );
+    cluster.apply(&policy("gateway", "Gateway front", &format!("binding: true, {BUT_THE_THIRD}"))).await;
+    assert_eq!(
+        [by_client(&cluster, "shop.test/").await, by_client(&cluster, "shop.test/admin").await],
+        ["web web 403", "403 web 403"]
+    );
+    assert_eq!(cluster.outcome_from(0, "shop.test/Admin;x").await, "403");
+}
+
+#[tokio::test]
+async fn a_guard_holds_on_its_own_listener_and_on_open_connections() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    let mut open = Client::plain(cluster.port(80)).await;
+    assert_eq!(open.ask("shop.test/").await.unwrap().status, 200);
+    cluster.secret("users", &[("auth", "a:{SHA}qZk+NkcGgWq6PiVxeFDCbJzQ2J0=")]);
+    cluster.apply(&policy("listener", "Gateway front public", "basicAuth: {secretName: users}")).await;
+    assert_eq!(open.ask("shop.test/").await.unwrap().status, 401);
+    assert_eq!(open.ask("shop.test/|authorization: Basic YTphYmM=").await.unwrap().status, 200);
+    assert_eq!(ask(cluster.port(81), "shop.test/").await.status, 200);
+    cluster.remove("RoutePolicy", "listener");
+    cluster.serve().await;
+    assert_eq!(open.ask("shop.test/").await.unwrap().status, 200);
+}
+
+#[tokio::test]
+async fn of_two_policies_for_one_target_the_first_wins_and_both_guard() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    let first = policy("a", "HTTPRoute shop", &format!("{BUT_THE_THIRD}, responseHeaders: {{set: {{by: a}}}}"));
+    let second = policy("b", "HTTPRoute shop", "sourceRanges: {deny: [127.88.0.2]}, responseHeaders: {set: {by: b}}");
+    cluster.apply(&(first + &second)).await;
+    assert_eq!(
+        [by_client(&cluster, "shop.test/").await, cluster.http("shop.test/").await.header("by")],
+        ["web 403 403", "a"]
+    );
+    assert_eq!(["a", "b"].map(|name| reason(&cluster, name, "Accepted")), ["Accepted", "Conflicted"]);
+}
+
+#[tokio::test]
+async fn a_guard_that_cannot_be_honoured_closes_its_target_and_another_policy_is_left_out() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    for (target, fields, admin, rest) in [
+        ("HTTPRoute shop admin", "basicAuth: {secretName: missing}", "403", "web"),
+        ("HTTPRoute shop admin", "sourceRanges: {allow: [the-office]}", "403", "web"),
+        ("HTTPRoute shop admin", "externalAuth: {url: 'http://login.example.com/'}", "403", "web"),
+        ("HTTPRoute shop admin", "jwt: {issuers: [{issuer: 'not a URL', audiences: [a]}]}", "403", "web"),
+        ("HTTPRoute shop admin", "fromANewerRelease: {}", "403", "web"),
+        ("HTTPRoute shop admni", FIRST_CLIENT, "403", "403"),
+        ("Gateway front pubic", FIRST_CLIENT, "403", "403"),
+        ("HTTPRoute shop admin", "errorPages: {serviceName: missing, codes: [404]}", "web", "web"),
+        ("HTTPRoute shop admin", "compression: {encodings: [zip]}", "web", "web"),
+        ("HTTPRoute other", FIRST_CLIENT, "web", "web"),
+    ] {
+        cluster.apply(&policy("p", target, fields)).await;
+        let outcomes = [cluster.outcome_from(0, "shop.test/admin").await, cluster.outcome_from(0, "shop.test/").await];
+        assert_eq!(outcomes, [admin, rest], "{fields}");
+        let status = cluster.status("RoutePolicy", "p").to_string();
+        assert!(status.contains(r#""status":"False""#), "{fields}: {status}");
+    }
+    assert_eq!(reason(&cluster, "p", "Accepted"), "TargetNotFound");
+}
+
+#[tokio::test]
+async fn a_tcp_route_takes_source_ranges_and_is_closed_by_a_guard_for_requests() {
+    let rig = Rig::start().await;
+    let mut cluster = Cluster::start(&rig).await;
+    peers::greeter("db", cluster.service("db", 1)[0]).await;
+    let objects = "
+kind: Gateway
+metadata: {name: front}
+spec: {gatewayClassName: fairlead, listeners: [{name: db, port: 5432, protocol: TCP}]}
+---
+kind: TCPRoute
+metadata: {name: db}
+spec: {parentRefs: [{name: front}], rules: [{backendRefs: [{name: db, port: 80}]}]}
+";
+    cluster.apply(&format!("{objects}{}", policy("p", "TCPRoute db", FIRST_CLIENT))).await;
+    let port = cluster.port(5432);
+    let connects = async |client| peers::connect(peers::client(client), port).await.is_some();
+    assert_eq!([connects(0).await, connects(1).await], [true, false]);
+    cluster.apply(&policy("p", "TCPRoute db", "externalAuth: {url: 'http://db.shop.svc/'}")).await;
+    assert!(!connects(0).await);
+    assert_eq!(reason(&cluster, "p", "Accepted"), "Invalid");
+}
+
+#[tokio::test]
+async fn a_policy_limits_retries_and_answers() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    cluster.backend("pages").await;
+    let rest = "retry: {attempts: 2, codes: [500]}, timeouts: {request: 1s}, wwwRedirect: true, \
+                errorPages: {serviceName: pages, codes: [404, 429, 504], path: '/${status}.html'}";
+    let admin = "rateLimits: [{requests: 1, per: 1h, burst: 2}]";
+    cluster.apply(&(policy("route", "HTTPRoute shop", rest) + &policy("rule", "HTTPRoute shop admin", admin))).await;
+    cluster.expect(&[("shop.test/a?fail=2", "web"), ("shop.test/b?fail=3", "500"), ("www.shop.test/", "308")]).await;
+    cluster.expect(&[("shop.test/admin", "web"), ("shop.test/admin", "web")]).await;
+    for (request, status) in [("shop.test/|web-status: 404", 404), ("shop.test/hang", 504), ("shop.test/admin", 429)] {
+        let answer = cluster.http(request).await;
+        assert_eq!((answer.status, answer.path()), (status, &*format!("/{status}.html")));
+    }
+}
