@@ -11,7 +11,7 @@ use crate::Cluster;
 use crate::lab::checkout;
 
 /// The kinds that an example may create in a namespace of its own, where they disturb nobody.
-const OWN_KINDS: [&str; 6] = ["Service", "Ingress", "Gateway", "HTTPRoute", "Router", "ReferenceGrant"];
+const OWN_KINDS: [&str; 7] = ["Service", "Ingress", "Gateway", "HTTPRoute", "RoutePolicy", "Router", "ReferenceGrant"];
 /// The kinds that would change policy, addresses or rights for all tests, and the cluster of each.
 const SHARED_KINDS: [(&str, Cluster); 7] = [
     ("AddressPool", Cluster::Hub),

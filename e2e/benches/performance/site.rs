@@ -77,13 +77,17 @@ impl Site {
 
     /// The address of the Gateway `edge`, which it creates if need be.
     pub fn gateway(&self) -> IpAddr {
+        self.named_gateway("edge")
+    }
+
+    pub fn named_gateway(&self, name: &str) -> IpAddr {
         self.namespace.apply(json!({
             "apiVersion": "gateway.networking.k8s.io/v1",
             "kind": "Gateway",
-            "metadata": { "name": "edge" },
+            "metadata": { "name": name },
             "spec": { "gatewayClassName": "fairlead", "listeners": [{ "name": "http", "protocol": "HTTP", "port": 80 }] },
         }));
-        self.namespace.gateway_address("edge", Family::V4)
+        self.namespace.gateway_address(name, Family::V4)
     }
 
     /// Creates the Services `<prefix>-<number>` at once, and waits until all have addresses.

@@ -42,14 +42,18 @@ impl Shop {
             }));
         }
         namespace.apply(authority.issue(&[HOST]).secret("shop-tls"));
+        let users = json!({ "auth": "ada:{SHA}qZk+NkcGgWq6PiVxeFDCbJzQ2J0=" });
+        namespace.apply(
+            json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "users" }, "stringData": users }),
+        );
         namespace.start(Echo::new("web"));
         Self { namespace, authority }
     }
 
     fn apply(&self, object: &Value) -> Result<String> {
         let own = self.namespace.name();
-        let mut object: Value =
-            serde_json::from_str(&object.to_string().replace("/k8s/shop/", &format!("/k8s/{own}/")))?;
+        let text = object.to_string().replace("/k8s/shop/", &format!("/k8s/{own}/"));
+        let mut object: Value = serde_json::from_str(&text.replace(".shop.svc", &format!(".{own}.svc")))?;
         object["metadata"]["namespace"] = json!(own);
         apply(self.namespace.cluster(), &object, &[])
     }
@@ -78,6 +82,9 @@ impl Shop {
                 status::parent_condition(&object, parent, "ResolvedRefs", true)?;
                 let address = status::gateway_address(&self.namespace.objects("Gateway").get(parent)?, Family::V4)?;
                 Probe::to(address, 80).web(HOST).header("x-service", "cart").echo("/")?;
+            }
+            "RoutePolicy" => {
+                drop(status::condition(&json!({ "status": object["status"]["ancestors"][0] }), "Accepted", true)?)
             }
             "Gateway" => all_true(["Accepted", "Programmed"])?,
             "Router" => all_true(["Accepted", "ResolvedRefs"])?,

@@ -18,12 +18,18 @@ const PATH: &str = "/-/ready";
 
 /// Requests a second, and their 99th percentile in milliseconds.
 pub fn run(target: SocketAddr, host: &str, seconds: usize) -> Result<[f64; 2]> {
+    with_headers(target, host, &[], seconds)
+}
+
+/// The same, with further headers such as `name: value`.
+pub fn with_headers(target: SocketAddr, host: &str, headers: &[&str], seconds: usize) -> Result<[f64; 2]> {
     guard::permit(target.ip());
     let log = format!("/run/fairlead/h2load-{}", process::id());
     let (duration, authority) = (seconds.to_string(), format!(":authority: {host}"));
     let (url, warm_up) = (format!("http://{target}{PATH}"), format!("{}ms", WARM_UP.as_millis()));
     let load = ["h2load", "--h1", "--clients", CONNECTIONS, "--duration", &duration, "--warm-up-time", &warm_up];
-    lab::exec(envoy::NODE, &[&load[..], &["--header", &authority, "--log-file", &log, &url]].concat())
+    let headers = Vec::from_iter(headers.iter().chain([&&*authority]).flat_map(|header| ["--header", header]));
+    lab::exec(envoy::NODE, &[&load[..], &headers, &["--log-file", &log, &url]].concat())
         .context("h2load failed; `e2e/tools bench` installs it")?;
     let requests = fs::read_to_string(&log)?;
     fs::remove_file(&log)?;

@@ -5,6 +5,7 @@ mod churn;
 mod failover;
 mod memory;
 mod node;
+mod policies;
 mod rest;
 mod restart;
 mod routes;
@@ -21,10 +22,11 @@ use crate::stage::Stage;
 
 pub type Scenario = (&'static str, fn(&mut Stage, &Report) -> Result<()>);
 
-pub const ALL: [Scenario; 24] = [
+pub const ALL: [Scenario; 25] = [
     ("idle", memory::idle),
     ("service", service::among_ten),
     ("throughput", throughput::run),
+    ("policies", policies::run),
     ("tunnel-requests", tunnel::cost::requests),
     ("tunnel-stream", tunnel::cost::stream),
     ("tunnel-delay", tunnel::delay::run),

@@ -5,5 +5,6 @@ mod annotations;
 mod defaults;
 mod guards;
 pub mod manifests;
+mod policies;
 mod requests;
 mod serving;
