@@ -46,6 +46,10 @@ impl Shop {
         namespace.apply(
             json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "users" }, "stringData": users }),
         );
+        let keys =
+            json!({ "keys": [{ "kty": "OKP", "crv": "Ed25519", "x": "11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo" }] });
+        let (metadata, data) = (json!({ "name": "login-keys" }), json!({ "jwks.json": keys.to_string() }));
+        namespace.apply(json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data }));
         namespace.start(Echo::new("web"));
         Self { namespace, authority }
     }
