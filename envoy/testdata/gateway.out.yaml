@@ -804,8 +804,10 @@
           address = address:gsub("::", (":0"):rep(8 - groups) .. ":")
           return "6" .. address:gsub(":?(%x*):?", function(group) return group ~= "" and bits(tonumber(group, 16), 16) or "" end)
           end
+          local ESCAPES = {}
+          for byte = 0, 255 do ESCAPES[string.char(byte)] = string.format("%%%02X", byte) end
           local function percent_encoded(text, characters)
-          return (text:gsub(characters, function(character) return string.format("%%%02X", character:byte()) end))
+          return (text:gsub(characters, ESCAPES))
           end
           local HEADER_OF = {
           scheme = "x-forwarded-proto", http_host = ":authority", request_uri = ":path", remote_addr = "x-real-ip",
@@ -821,10 +823,16 @@
           return request((name:sub(#"http_" + 1):gsub("_", "-")))
           end
           local IN_URL, IN_COOKIE = "[^!-~]", "[^!-:<-~]"
+          local EXPANDED_BYTES, bytes_of = 512 * 1024, setmetatable({}, { __mode = "k" })
+          local function is_too_large(request)
+          return (bytes_of[request] or 0) > EXPANDED_BYTES
+          end
           local function expanded(request, template, unsafe)
           return (template:gsub("%${([%w_]+)}", function(name)
-          local value = variable(request, name) or ""
-          return unsafe and percent_encoded(value, unsafe) or value
+          local value = not is_too_large(request) and variable(request, name) or ""
+          value = unsafe and percent_encoded(value, unsafe) or value
+          bytes_of[request] = (bytes_of[request] or 0) + #value
+          return value
           end))
           end
           local function set_headers(stream, request, templates)
@@ -1001,6 +1009,7 @@
           end
           for _, step in ipairs(steps[1]) do
           local status, text, headers = run(stream, request, step)
+          if is_too_large(request) then return 431, "The request is too large for the route's policies." end
           if status then return status, text, headers end
           end
           end

@@ -93,7 +93,8 @@ fn auth_request(settings: &AuthRequest) -> Checked {
     let AuthRequest { method, host, path, headers, sign_in_url, .. } = settings;
     unless_empty(method, |method| token("method", method))?;
     require!(method != "CONNECT", "the method cannot be CONNECT");
-    require!(!host.is_empty() && path.starts_with('/'), "the URL must have a host, and a path that starts with '/'");
+    let is_rooted = ["/", "${request_uri}", "${uri}"].iter().any(|start| path.starts_with(start));
+    require!(!host.is_empty() && is_rooted, "the URL must have a host, and a path that starts with '/'");
     [host, path].into_iter().try_for_each(|part| url(part))?;
     header_templates(headers)?;
     identity_headers(&settings.identity_headers)?;

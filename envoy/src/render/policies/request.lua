@@ -181,6 +181,7 @@ local function run_all(stream)
   end
   for _, step in ipairs(steps[1]) do
     local status, text, headers = run(stream, request, step)
+    if is_too_large(request) then return 431, "The request is too large for the route's policies." end
     if status then return status, text, headers end
   end
 end

@@ -1,7 +1,10 @@
 -- Expands `${NAME}` in a template. `policy.proto` lists the names. A request is a function that gives its headers.
 
+local ESCAPES = {}
+for byte = 0, 255 do ESCAPES[string.char(byte)] = string.format("%%%02X", byte) end
+
 local function percent_encoded(text, characters)
-  return (text:gsub(characters, function(character) return string.format("%%%02X", character:byte()) end))
+  return (text:gsub(characters, ESCAPES))
 end
 
 local HEADER_OF = {
@@ -22,10 +25,19 @@ end
 -- What a client has written must not end the text that it stands in.
 local IN_URL, IN_COOKIE = "[^!-~]", "[^!-:<-~]"
 
+-- The bytes that each request's variables have come to. Beyond the limit they are empty, which bounds a request's cost.
+local EXPANDED_BYTES, bytes_of = 512 * 1024, setmetatable({}, { __mode = "k" })
+
+local function is_too_large(request)
+  return (bytes_of[request] or 0) > EXPANDED_BYTES
+end
+
 local function expanded(request, template, unsafe)
   return (template:gsub("%${([%w_]+)}", function(name)
-    local value = variable(request, name) or ""
-    return unsafe and percent_encoded(value, unsafe) or value
+    local value = not is_too_large(request) and variable(request, name) or ""
+    value = unsafe and percent_encoded(value, unsafe) or value
+    bytes_of[request] = (bytes_of[request] or 0) + #value
+    return value
   end))
 end
 

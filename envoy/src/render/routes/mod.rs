@@ -256,6 +256,9 @@ impl Entry {
         let barrier = (ranges.is_some() || proof.is_some()).then(|| {
             let refusals = spellings::refusals(path, &condition, spec.guard_string_prefix);
             meter.routes(&refusals);
+            if proof.is_some() && reach.barrier_depth() == order::UNKNOWN {
+                (0..order::COPIED_BARRIERS).for_each(|_| meter.routes(&refusals[..1]));
+            }
             let (routes, outside) = (encode(&refusals, &[]), ranges.map(|it| spellings::outside(it).into()));
             Box::new(Barrier { depth: reach.barrier_depth(), routes, outside })
         });
@@ -264,10 +267,11 @@ impl Entry {
             meter.exception(&path.value, &refusal);
             encode(&refusal, &[])
         });
+        let only_asks_for_tls = spec.redirect.as_ref().is_some_and(Redirect::only_asks_for_tls);
         let joined = |place: Option<Place>| match place {
             _ if is_closed => Vec::new(),
             // No client is asked for a password or a token before it has TLS.
-            Some(place) if spec.require_tls && !place.tls => filters::encoded(&rule.filters),
+            Some(place) if (spec.require_tls || only_asks_for_tls) && !place.tls => filters::encoded(&rule.filters),
             _ => [filters::encoded(&rule.filters), policies::encoded(&rule.policies, &|name| clusters.named(name))]
                 .concat(),
         };
@@ -281,7 +285,7 @@ impl Entry {
             variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &joined(*place)))).collect(),
             forbidden: needs_address.then(|| encode(&forbidden, &[])),
             upgrades: spec.upgrades.as_slice().into(),
-            only_asks_for_tls: barrier.is_none() && spec.redirect.as_ref().is_some_and(Redirect::only_asks_for_tls),
+            only_asks_for_tls: barrier.is_none() && only_asks_for_tls,
             reach,
             services: services([rule]),
             proof,

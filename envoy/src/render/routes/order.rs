@@ -5,7 +5,9 @@
 //! All other rules follow the last barrier. Between two barriers, rules keep their usual order.
 //!
 //! A guard that asks for a proof cannot tell at its barrier who would pass, so that barrier refuses every client. It
-//! is left out where any spelling of the guard's paths meets the same proof anyway.
+//! is left out where any spelling of the guard's paths meets the same proof anyway. If the guard is an expression such as
+//! `.*\.php`, its barrier stands before all others, so its own routes move there too. The barriers that they pass by
+//! are copied before them.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -27,6 +29,9 @@ pub const UNKNOWN: usize = EXACT - 1;
 
 /// The most guards that a hostname takes over from wider ones, which bounds the size of a table.
 const INHERITED_GUARDS: usize = 16;
+
+/// The most barriers that are copied for one guard. Each copy may try the guard's expression once more.
+pub const COPIED_BARRIERS: usize = 4;
 
 /// Which paths a match takes, in their plain spelling.
 #[derive(Debug)]
@@ -109,29 +114,80 @@ struct Guard<'a> {
 
 /// The proofs that the entries of one hostname ask for.
 struct Proofs<'a> {
-    /// The proof of the entry that takes every request which no other does.
-    of_rest: Option<u64>,
-    /// The entries that forward requests under another proof, or under none.
-    others: Vec<&'a Entry>,
+    /// For each stem, the first entry that takes every request below it.
+    prefixes: HashMap<&'a str, &'a Entry>,
+    /// The entries that forward requests, by the proof that they ask for.
+    forwarding: HashMap<Option<u64>, Vec<&'a Entry>>,
 }
 
 impl<'a> Proofs<'a> {
     fn of(entries: &[(&'a Entry, Step<'a>)]) -> Self {
-        let own = || entries.iter().map(|(entry, _)| *entry).filter(|entry| !entry.fallback);
-        let of_rest = own().find(|entry| entry.rank == super::rank(&Match::default())).and_then(|entry| entry.proof);
-        let is_other = |entry: &&Entry| of_rest.is_some() && entry.proof != of_rest && !entry.services.is_empty();
-        Self { of_rest, others: own().filter(is_other).collect() }
+        let mut proofs = Self { prefixes: HashMap::new(), forwarding: HashMap::new() };
+        let has_proofs = entries.iter().any(|(entry, _)| entry.proof.is_some());
+        let (_, _, no_method, no_headers, no_query) = super::rank(&Match::default());
+        for (entry, _) in entries.iter().filter(|(entry, _)| has_proofs && !entry.fallback) {
+            let (reach, (_, _, method, headers, query)) = (&entry.reach, entry.rank);
+            let has_only_a_path = (method, headers, query) == (no_method, no_headers, no_query);
+            if has_only_a_path && !reach.is_expression() && reach.depth != EXACT {
+                proofs.prefixes.entry(&reach.stem).or_insert(entry);
+            }
+            if !entry.services.is_empty() {
+                proofs.forwarding.entry(entry.proof).or_default().push(entry);
+            }
+        }
+        proofs
+    }
+
+    /// The narrowest prefix that takes every spelling of the paths of `entry`, or refuses it.
+    fn around(&self, entry: &Entry) -> Option<&'a Entry> {
+        let stem = &*entry.reach.stem;
+        let is_whole = entry.reach.depth == EXACT || stem.is_empty();
+        let ends = stem.rmatch_indices('/').map(|(end, _)| end);
+        is_whole.then_some(stem.len()).into_iter().chain(ends).find_map(|end| self.prefixes.get(&stem[..end]).copied())
     }
 
     /// The clients that the barrier of `entry` refuses. None if it needs no barrier.
     fn refused_by(&self, entry: &'a Entry) -> Option<&'a [u8]> {
-        let meets = |other: &&Entry| other.reach.overlaps(&entry.reach) || other.reach.contains(&entry.reach.stem);
-        let is_implied = entry.proof.is_none() || (entry.proof == self.of_rest && !self.others.iter().any(meets));
+        let is_proved_by = |around: &Entry| {
+            let others = self.forwarding.iter().filter(|(proof, _)| **proof != entry.proof);
+            let mut others = others.flat_map(|(_, entries)| entries).map(|other| &other.reach);
+            let is_within = |other: &Reach| other.is_expression() || other.depth >= around.reach.depth;
+            let meets = |other: &Reach| other.overlaps(&entry.reach) || other.contains(&entry.reach.stem);
+            around.proof == entry.proof && !others.any(|other| is_within(other) && meets(other))
+        };
+        let is_implied = entry.proof.is_none() || self.around(entry).is_some_and(is_proved_by);
         if is_implied { entry.barrier.as_ref()?.outside.as_deref() } else { Some(&[]) }
     }
 }
 
-impl Guard<'_> {
+impl<'a> Guard<'a> {
+    /// Whether the barrier would refuse every client before the guard's own routes are reached.
+    fn hides_own_routes(&self) -> bool {
+        self.barrier.depth == UNKNOWN && self.entry.proof.is_some() && self.refused.is_empty()
+    }
+
+    /// The steps that keep the barriers of `passed` in force for this guard's requests. None if they are too many.
+    fn copies(&self, passed: &[Self], sees_clients: bool) -> Option<Vec<Step<'a>>> {
+        let (own, own_paths) = (self.entry, self.barrier.routes.get(..1)?);
+        let copy = |other: &Self| {
+            let has_other_proof = other.entry.proof.is_some_and(|proof| Some(proof) != own.proof);
+            let ranges = other.barrier.outside.as_deref().filter(|_| other.barrier.outside != self.barrier.outside);
+            let joined =
+                if has_other_proof { &[][..] } else { ranges.map(|it| if sees_clients { it } else { &[] })? };
+            // Trying another guard's expression again would exceed its budget, so all of this guard's paths are refused.
+            let (routes, narrowed) = match other.entry.reach.is_expression() {
+                true => (own_paths, &[][..]),
+                false => (&*other.barrier.routes, &*own_paths[0]),
+            };
+            Some(Step { guards: true, routes, joined, narrowed, ..Step::default() })
+        };
+        // Of two such expressions that match one request, the first has it.
+        let passed = passed.iter().filter(|other| !other.hides_own_routes() && !other.barrier.routes.is_empty());
+        let overlapping = passed.filter(|other| own.reach.overlaps(&other.entry.reach));
+        let copies = Vec::from_iter(overlapping.filter_map(copy).take(COPIED_BARRIERS + 1));
+        (copies.len() <= COPIED_BARRIERS).then_some(copies)
+    }
+
     /// Whether the entry at `place` goes before the barrier.
     fn yields_to(&self, entry: &Entry, place: usize) -> bool {
         let (ours, theirs) = (&self.entry.reach, &entry.reach);
@@ -178,9 +234,13 @@ pub fn arrange<'a>(entries: Vec<(&'a Entry, Step<'a>)>, wider: &[&Guards<'a>], s
 
     // A fallback rule is less specific than every other, so it needs no barrier.
     guards.retain(|guard| !guard.entry.fallback);
-    guards.sort_by_key(|guard| (Reverse(guard.barrier.depth), guard.place.unwrap_or(usize::MAX)));
+    guards.sort_by_key(|guard| {
+        (Reverse(guard.barrier.depth), guard.hides_own_routes(), guard.place.unwrap_or(usize::MAX))
+    });
     let mut by_stem = HashMap::<&str, Vec<usize>>::new();
     guards.iter().enumerate().for_each(|(at, guard)| by_stem.entry(&guard.entry.reach.stem).or_default().push(at));
+    let hiding = guards.iter().enumerate().filter(|(_, guard)| guard.hides_own_routes());
+    let hiding: HashMap<_, _> = hiding.filter_map(|(at, guard)| Some((guard.place?, at))).collect();
     // Each step is sorted by the barrier that it precedes. There the guard's own routes come last.
     let mut sorted = Vec::new();
     for (place, (entry, step)) in entries.into_iter().enumerate() {
@@ -193,7 +253,13 @@ pub fn arrange<'a>(entries: Vec<(&'a Entry, Step<'a>)>, wider: &[&Guards<'a>], s
         };
         let guard = slot.and_then(|slot| guards.get(slot));
         let is_own = guard.is_some_and(|guard| guard.place == Some(place)) && entry.reach.depth != EXACT;
-        let key = (slot.unwrap_or(usize::MAX), u8::from(is_own));
+        let mut key = (slot.unwrap_or(usize::MAX), u8::from(is_own));
+        if let Some(&at) = hiding.get(&place).filter(|at| **at < key.0)
+            && let Some(copies) = guards[at].copies(&guards[at + 1..key.0.min(guards.len())], sees_clients)
+        {
+            key = (at, 1);
+            sorted.extend(copies.into_iter().map(|copy| (key, copy)));
+        }
         if let Some((guard, lookalikes)) = guard.filter(|_| !is_own).zip(entry.lookalikes.as_deref()) {
             sorted.push((key, refusing(lookalikes, outside(guard))));
         }

@@ -162,6 +162,7 @@ impl<'a> Table<'a> {
             Step {
                 guards: false,
                 joined: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
+                narrowed: &[],
                 fallback: entry.fallback,
                 routes,
                 other_scheme: other_scheme.filter(|other| *other != routes),
@@ -233,9 +234,9 @@ impl<'a> Table<'a> {
             for (steps, condition) in &members {
                 for step in steps.iter().filter(|step| step.fallback == fallback) {
                     let mut add = |routes: &[Box<[u8]>], scheme: &[u8]| {
-                        routes
-                            .iter()
-                            .for_each(|route| embed(ROUTES_TAG, &[scheme, condition, route, step.joined], &mut host));
+                        routes.iter().for_each(|route| {
+                            embed(ROUTES_TAG, &[scheme, condition, route, step.joined, step.narrowed], &mut host)
+                        });
                     };
                     add(step.routes, if step.other_scheme.is_some() { &as_own } else { &[] });
                     add(step.other_scheme.unwrap_or_default(), &as_other);

@@ -17,6 +17,8 @@ pub struct Step<'a> {
     pub other_scheme: Option<&'a [Box<[u8]>]>,
     /// What is joined to each route: its statistics if it has them, or the clients that it refuses.
     pub joined: &'a [u8],
+    /// A further route to join, whose path the requests must match too.
+    pub narrowed: &'a [u8],
     /// The further protocols that the routes' requests may upgrade to.
     pub upgrades: &'a [String],
 }
@@ -53,7 +55,7 @@ impl<'a> Tree<'a> {
         let size = |step: &Step| {
             let routes = step.routes.iter().chain(step.other_scheme.unwrap_or_default());
             routes
-                .map(|route| route.len() + step.joined.len())
+                .map(|route| route.len() + step.joined.len() + step.narrowed.len())
                 .chain(step.upgrades.iter().map(String::len))
                 .sum::<usize>()
         };

@@ -58,6 +58,44 @@ async fn no_other_spelling_of_a_path_gets_past_its_password() {
 }
 
 #[tokio::test]
+async fn a_password_holds_on_an_expression_and_on_nested_paths_and_admits_who_has_it() {
+    let rig = Rig::start().await;
+    let mut cluster = Cluster::start(&rig).await;
+    cluster.backend("web").await;
+    cluster.backend("php").await;
+    cluster.secret("users", &[("auth", &format!("a:{HASH}"))]);
+    let password = ["auth-type: basic", "auth-secret: users"];
+    let expression = [password[0], password[1], "use-regex: true"];
+    cluster.put(site("shop", &[]));
+    cluster.put(ingress("office", "shop.test/office", "web", &["allowlist-source-range: 127.88.0.1"]));
+    cluster.put(ingress("php", r"shop.test/.*\.php$", "php", &expression));
+    cluster.put(ingress("users", "shop.test/v[0-9]+/users", "web", &expression));
+    cluster.put(site("nested", &[]));
+    cluster.put(ingress("api", "nested.test/api", "web", &password));
+    cluster.put(ingress("inner", "nested.test/api/users", "php", &password));
+    cluster.serve().await;
+    // With no password, with it, and with it from outside the office.
+    for (url, outcomes) in [
+        ("shop.test/", "web web web"),
+        ("shop.test/a.php", "401 php php"),
+        ("shop.test/a.php;x", "403 403 403"),
+        ("shop.test/v2/users", "401 web web"),
+        ("shop.test/office", "web web 403"),
+        ("shop.test/office/a.php", "401 php 403"),
+        ("shop.test/Office/a.php", "401 php 403"),
+        ("nested.test/api/users", "401 php php"),
+        ("nested.test/api/users.json", "401 web web"),
+        ("nested.test/API/users", "403 403 403"),
+    ] {
+        let (signed_in, mut seen) = (format!("{url}|{RIGHT}"), Vec::new());
+        for (client, request) in [(0, url), (0, &signed_in), (1, &signed_in)] {
+            seen.push(cluster.outcome_from(client, request).await);
+        }
+        assert_eq!(seen.join(" "), outcomes, "{url}");
+    }
+}
+
+#[tokio::test]
 async fn an_auth_server_is_asked_as_nginx_asks_it() {
     let rig = Rig::start().await;
     let mut cluster = Cluster::start(&rig).await;
@@ -73,6 +111,7 @@ async fn an_auth_server_is_asked_as_nginx_asks_it() {
         "auth-response-headers: X-User, X-Groups",
     ];
     cluster.put(site("shop", &annotations));
+    cluster.put(site("same", &["auth-url: http://auth.shop.svc$request_uri"]));
     cluster.serve().await;
     let forged = "x-user: root|x_user: root|x-groups: admins|x-original-url: http://shop.test/open";
     let answer = cluster.http(&format!("PUT shop.test/a?b|cookie: s=1|auth-header: x-user: ann|{forged}")).await;
@@ -81,6 +120,8 @@ async fn an_auth_server_is_asked_as_nginx_asks_it() {
     assert!(head.starts_with("POST /check?host=shop.test "), "{head}");
     let names = ["cookie", "x-team", "x-method", "x-auth-request-redirect", "x-original-url", "x-user"];
     assert_eq!(names.map(|name| field(&head, name)), ["s=1", "sales", "PUT", "/back", "http://shop.test/a?b", ""]);
+    cluster.expect(&[("same.test/a?b", "web")]).await;
+    assert!(asked.lock().remove(0).starts_with("GET /a?b "));
     for (status, outcome) in [(202, "web"), (401, "401"), (403, "403"), (404, "503"), (500, "503")] {
         cluster.expect(&[(&format!("shop.test/|auth-status: {status}"), outcome)]).await;
     }

@@ -72,13 +72,20 @@ async fn a_canary_has_the_guards_of_its_main_ingress_and_needs_one() {
     cluster.put(ingress("office-canary", "office.test/", "new", &all));
     cluster.put(site("shop", &[]));
     cluster.put(ingress("shop-canary", "shop.test/", "empty", &all));
+    cluster.put(site("open", &[]));
+    cluster.put(ingress(
+        "stricter",
+        "open.test/",
+        "new",
+        &[all[0], all[1], "server-snippet: location /a { deny all; }"],
+    ));
     cluster.put(ingress("alone", "alone.test/", "new", &all));
     cluster.apply("").await;
     assert_eq!(
         [cluster.outcome_from(0, "office.test/").await, cluster.outcome_from(1, "office.test/").await],
         ["new", "403"]
     );
-    cluster.expect(&[("shop.test/", "web"), ("alone.test/", "404")]).await;
+    cluster.expect(&[("shop.test/", "web"), ("open.test/a", "web"), ("alone.test/", "404")]).await;
     cluster.assert_told("Ingress alone", "CanaryWithoutMain");
 }
 

@@ -62,3 +62,27 @@ async fn what_may_keep_clients_out_and_cannot_be_honoured_closes_its_ingress_alo
         cluster.assert_told(&format!("Ingress i{at}"), annotation.split(':').next().unwrap());
     }
 }
+
+#[tokio::test]
+async fn a_server_snippet_closes_its_whole_host_and_yields_to_the_annotations() {
+    let rig = Rig::start().await;
+    let mut cluster = Cluster::start(&rig).await;
+    cluster.backend("web").await;
+    cluster.put(site("shop", &["server-snippet: allow 10.0.0.0/8; deny all; if ($http_x) { return 403; }"]));
+    cluster.put(ingress("api", "shop.test/api", "web", &[]));
+    cluster.put(site("small", &["server-snippet: client_max_body_size 0;", "proxy-body-size: 1k"]));
+    cluster.apply("").await;
+    cluster.expect(&[("shop.test/api", "403"), ("POST small.test/|content-length: 2000", "413")]).await;
+    cluster.assert_told("Ingress api", "shop/shop");
+}
+
+#[tokio::test]
+async fn a_request_whose_variables_come_to_megabytes_is_refused() {
+    let rig = Rig::start().await;
+    let mut cluster = Cluster::start(&rig).await;
+    cluster.backend("web").await;
+    let headers: String = (0..50).map(|at| format!("proxy_set_header x-{at} $escaped_request_uri;")).collect();
+    cluster.put(site("shop", &[&format!("configuration-snippet: {headers}")]));
+    cluster.serve().await;
+    cluster.expect(&[(&format!("shop.test/?{}", "&".repeat(20_000)), "431"), ("shop.test/", "web")]).await;
+}

@@ -85,6 +85,30 @@ async fn a_backend_ends_the_tls_of_its_host_beside_other_hosts() {
     assert_eq!(client.ask("vault.test/").await.unwrap().outcome(), "vault");
     assert_eq!(cluster.https("shop.test/").await.outcome(), "web");
     assert_eq!(cluster.http("vault.test/").await.header("location"), "https://vault.test/");
+
+    cluster.put(ingress("admin", "vault.test/admin", "vault", &["allowlist-source-range: 127.88.0.1"]));
+    cluster.apply("").await;
+    assert!(Client::tls(cluster.port(443), "vault.test", own.client(None)).await.is_none());
+}
+
+#[tokio::test]
+async fn no_ingress_takes_the_tls_of_another_namespaces_host_by_passing_it_through() {
+    let rig = Rig::start().await;
+    let mut cluster = Cluster::start(&rig).await;
+    cluster.backend("web").await;
+    cluster.certificate("tls", "*.apps.test");
+    let mut older = with_tls(site("shop.apps", &[]));
+    older["spec"]["tls"][0]["hosts"] = json!(["*.apps.test"]);
+    cluster.put(older);
+    for (name, prefix) in [("exact", "shop.apps.test/other"), ("wild", "*.apps.test/")] {
+        let mut younger = ingress(name, prefix, "web", &["ssl-passthrough: true"]);
+        younger["metadata"]["namespace"] = json!("team");
+        cluster.put(younger);
+    }
+    cluster.apply("").await;
+    assert_eq!(cluster.https("shop.apps.test/").await.outcome(), "web");
+    cluster.assert_told("Ingress exact", "the older Ingress shop/shop.apps");
+    cluster.assert_told("Ingress wild", "an exact name");
 }
 
 #[tokio::test]

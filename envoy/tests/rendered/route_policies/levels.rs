@@ -155,3 +155,46 @@ async fn a_policy_limits_retries_and_answers() {
         assert_eq!((answer.status, answer.path()), (status, &*format!("/{status}.html")));
     }
 }
+
+#[tokio::test]
+async fn a_redirect_to_https_asks_for_no_password_and_lets_no_spelling_past() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    cluster.secret("users", &[("auth", "a:{SHA}qZk+NkcGgWq6PiVxeFDCbJzQ2J0=")]);
+    let redirect = "filters: [{type: RequestRedirect, requestRedirect: {scheme: https, statusCode: 301}}]";
+    let objects = super::SHOP.replacen("backendRefs: [{name: web, port: 80}]", redirect, 1);
+    cluster.apply(&(objects + &policy("p", "HTTPRoute shop admin", "basicAuth: {secretName: users}"))).await;
+    cluster.expect(&[("shop.test/admin", "301"), ("shop.test/Admin", "403"), ("shop.test/", "web")]).await;
+}
+
+#[tokio::test]
+async fn a_gateways_guard_for_the_listener_of_a_set_closes_that_set_too() {
+    let rig = Rig::start().await;
+    let mut cluster = Cluster::start(&rig).await;
+    cluster.backend("web").await;
+    let objects = "
+kind: Gateway
+metadata: {name: front}
+spec:
+  gatewayClassName: fairlead
+  allowedListeners: {namespaces: {from: Same}}
+  listeners: [{name: own, port: 81, protocol: HTTP}]
+---
+kind: ListenerSet
+metadata: {name: team}
+spec: {parentRef: {name: front}, listeners: [{name: team, port: 80, protocol: HTTP, hostname: shop.test}]}
+---
+kind: HTTPRoute
+metadata: {name: shop}
+spec:
+  parentRefs: [{kind: ListenerSet, name: team}]
+  hostnames: [shop.test]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+";
+    let own = policy("p", "ListenerSet team team", &format!("{FIRST_CLIENT}, wwwRedirect: true"));
+    cluster.apply(&format!("{objects}{own}")).await;
+    assert_eq!(by_client(&cluster, "shop.test/").await, "web 403 403");
+    assert!(cluster.status("HTTPRoute", "shop").to_string().contains("wwwRedirect has no effect"));
+    cluster.apply(&policy("p", "Gateway front team", FIRST_CLIENT)).await;
+    assert_eq!(by_client(&cluster, "shop.test/").await, "403 403 403");
+}
