@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fairlead_proto::Reason;
 
-use super::snippets;
+use super::{annotations, snippets};
 use crate::annotations::{Guard, guard, spelling, values};
 use crate::notice::Notice;
 
@@ -58,9 +58,12 @@ pub(super) fn guard(
     let unhonoured = annotations.iter().filter(|(key, value)| !is_read(key) && is_unhonoured_restriction(key, value));
     let unhonoured: Vec<_> = unhonoured.map(|(key, _)| key.as_str()).collect();
     if !unhonoured.is_empty() {
+        let unknown = unhonoured.iter().filter(|key| annotations::row(key).is_none()).take(annotations::HINTS);
+        let hints: String = unknown.map(|key| annotations::did_you_mean(key)).collect();
+        let remedy = if hints.is_empty() { " Enforce that in the backend, and then remove them." } else { &hints };
         let message = format!(
-            "Every client is refused, since these annotations may restrict access and Fairlead cannot honour them: {}. \
-             Enforce that in the backend, and then remove them.",
+            "Every client is refused, since these annotations may restrict access and Fairlead cannot honour them: \
+             {}.{remedy}",
             unhonoured.join(", ")
         );
         guard = guard.and(&Guard::closed(Notice::warning(Reason::AccessControlUnsupported, message)));

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fairlead_api::tenant_cluster::Policies;
 use fairlead_proto::Reason;
+use fairlead_runtime::Key;
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend};
 
 use super::Site;
@@ -36,9 +37,14 @@ pub(super) struct Canary {
 /// A path as it is written, and its type. Both are empty for the default backend.
 pub(super) type Place = (String, String);
 
-/// What the annotations ask a client to prove.
+/// What the annotations ask a client to prove, and the locations that they refuse.
 #[derive(Clone, PartialEq)]
-struct Proofs(Policies);
+struct Proofs {
+    policies: Policies,
+    /// The Secrets with the passwords and with the authorities of clients.
+    secrets: [Option<Key>; 2],
+    refused: Vec<String>,
+}
 
 /// What a main Ingress has done with the canary under this key.
 #[derive(Default, PartialEq)]
@@ -56,21 +62,28 @@ pub(super) fn place(path: &HTTPIngressPath) -> Place {
 }
 
 impl Proofs {
-    fn of(behaviour: &Behaviour) -> Self {
+    fn of(ingress: &Key, behaviour: &Behaviour) -> Self {
         let Policies { jwt, basic_auth, external_auth, .. } = behaviour.policies.clone();
         let client_certificate = behaviour.certificate.as_ref().map(|asked| asked.policy.clone());
-        Self(Policies { jwt, basic_auth, external_auth, client_certificate, ..Policies::default() })
+        let passwords = basic_auth.as_ref().map(|auth| ingress.sibling(&*auth.secret_name));
+        Self {
+            policies: Policies { jwt, basic_auth, external_auth, client_certificate, ..Policies::default() },
+            secrets: [passwords, behaviour.certificate.as_ref().map(|asked| asked.secret.clone())],
+            refused: behaviour.locations.iter().filter(|it| it.refuses).map(|it| it.text.clone()).collect(),
+        }
     }
 
     fn are_among(&self, others: &Self) -> bool {
         fn within<T: PartialEq>(own: &Option<T>, other: &Option<T>) -> bool {
             own.is_none() || own == other
         }
-        let (own, other) = (&self.0, &others.0);
+        let (own, other) = (&self.policies, &others.policies);
         within(&own.jwt, &other.jwt)
             && within(&own.basic_auth, &other.basic_auth)
             && within(&own.external_auth, &other.external_auth)
             && within(&own.client_certificate, &other.client_certificate)
+            && self.secrets.iter().zip(&others.secrets).all(|(own, other)| within(own, other))
+            && self.refused.iter().all(|location| others.refused.contains(location))
     }
 }
 
@@ -85,7 +98,7 @@ impl Canary {
             split,
             client: behaviour.backend.client.clone(),
             guard: behaviour.guard.clone().and(&behaviour.host_guard),
-            proofs: Proofs::of(behaviour),
+            proofs: Proofs::of(site.key, behaviour),
             backends: paths.chain(ingress.spec.default_backend.clone().map(|it| (Place::default(), it))).collect(),
         })
     }
@@ -95,10 +108,11 @@ impl Canary {
     }
 
     /// Whether the canary, and its Service with the guard `of_service`, admit every client that the main rule does.
-    pub fn admits(&self, of_service: &Guard, main: &Behaviour, admitted: &Guard) -> bool {
+    pub fn admits(&self, of_service: &Guard, site: &Site, main: &Behaviour, admitted: &Guard) -> bool {
+        let proofs = Proofs::of(site.key, main);
         // The canary's own allowlist is then an exemption too.
-        let own = if main.satisfied_by.is_some() && self.proofs == Proofs::of(main) { &main.guard } else { admitted };
-        self.guard.covers(own) && of_service.covers(admitted) && self.proofs.are_among(&Proofs::of(main))
+        let own = if main.satisfied_by.is_some() && self.proofs == proofs { &main.guard } else { admitted };
+        self.guard.covers(own) && of_service.covers(admitted) && self.proofs.are_among(&proofs)
     }
 }
 

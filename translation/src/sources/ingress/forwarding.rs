@@ -167,7 +167,7 @@ impl<'s, 'a> Forwarder<'s, 'a> {
                     format!("The older canary {older} has one of its paths. Remove one of them."),
                 )),
                 None => backends::service_of(ingress, backend).and_then(|(service, port)| {
-                    if !canary.admits(&backend::guard(cx, &service), target.behaviour, target.guard) {
+                    if !canary.admits(&backend::guard(cx, &service), self.site, target.behaviour, target.guard) {
                         let message = format!(
                             "It or its Service keeps out clients that the Ingress {key} admits, whose annotations \
                              hold for both. Give them the same guards."

@@ -6,17 +6,17 @@
 use fairlead_api::tenant_cluster::{Policies, PolicyField};
 use fairlead_proto::filter::Kind;
 use fairlead_proto::{ClientCertificate, ClientValidation, Digest, Reason, SecretKind, validate};
-use fairlead_runtime::Key;
+use fairlead_runtime::{Entry, Key};
 
 use super::annotations::{Behaviour, CertificateAuth};
 use super::canary::Canary;
-use super::classes::{Balancer, Classes};
+use super::classes::Classes;
 use super::conflict::Claim;
 use super::objects::Ingress;
 use super::{Site, conflict};
 use crate::annotations::Guard;
 use crate::cache::ContentKind;
-use crate::engine::{Fact, JobContext};
+use crate::engine::Fact;
 use crate::notice::Notice;
 use crate::policies::Effects;
 use crate::tls;
@@ -156,7 +156,7 @@ fn verification(site: &Site, asked: &CertificateAuth) -> Result<Verification, Gu
 fn free_aliases(site: &Site, notices: &mut Vec<Notice>) -> Vec<String> {
     let mut aliases = site.behaviour.aliases.clone();
     aliases.retain(|alias| {
-        let owner = ingress_with_host(site.cx, site.balancer, alias);
+        let owner = ingresses_with(site, alias).first().map(|(key, _)| *key);
         let taken = owner.filter(|owner| *owner != site.key).map(|owner| {
             let message =
                 format!("The alias {alias} is not served, since the Ingress {owner} has that host. Remove one.");
@@ -168,28 +168,28 @@ fn free_aliases(site: &Site, notices: &mut Vec<Notice>) -> Vec<String> {
     aliases
 }
 
-/// An Ingress of `balancer` that has a rule for `host`.
-pub(super) fn ingress_with_host<'a>(cx: &JobContext<'a>, balancer: &Balancer, host: &str) -> Option<&'a Key> {
-    let classes = Classes::list(cx);
-    let is_served = |ingress: &Ingress| {
-        !ingress.deleting && classes.of(ingress).and_then(Result::ok).is_some_and(|it| it.balancer == *balancer)
-    };
-    cx.by_index::<Ingress>(&Ingress::host_key(host))
-        .into_iter()
-        .find(|(_, ingress)| is_served(ingress))
-        .map(|(key, _)| key)
+/// The Ingresses of the same load balancer that have a rule for `host`.
+pub(super) fn ingresses_with<'a>(site: &Site<'_, 'a>, host: &str) -> Vec<(&'a Key, &'a Entry<Ingress>)> {
+    let (classes, mut all) = (Classes::list(site.cx), site.cx.by_index::<Ingress>(&Ingress::host_key(host)));
+    all.retain(|(_, ingress)| {
+        !ingress.deleting && classes.of(ingress).and_then(Result::ok).is_some_and(|it| it.balancer == *site.balancer)
+    });
+    all
 }
 
 /// Whether the Ingress may take the TLS connections of `host` from Envoy.
 fn may_pass(site: &Site, host: &str, notices: &mut Vec<Notice>) -> bool {
-    let rival = conflict::best_rival(site.cx, &site.balancer.key(host, super::certificates::CERTIFICATE), site.key);
-    let rival =
-        rival.filter(|rival| rival.created <= site.ingress.created && rival.ingress.namespace != site.key.namespace);
-    let message = match rival {
-        _ if host.is_empty() => "No TLS is passed through for a rule with no host. Give the rule a host.".into(),
-        Some(Claim { ingress, .. }) => {
+    let is_rival = |key: &Key, created: i64| created <= site.ingress.created && key.namespace != site.key.namespace;
+    let ending = conflict::best_rival(site.cx, &site.balancer.key(host, super::certificates::CERTIFICATE), site.key);
+    let serving = ingresses_with(site, host).into_iter().map(|(key, ingress)| (key, ingress.created));
+    let mut others = ending.map(|claim| (&claim.ingress, claim.created)).into_iter().chain(serving);
+    let message = match others.find(|(key, created)| is_rival(key, *created)) {
+        _ if host.is_empty() || host.starts_with('*') => {
+            "TLS is passed through only for a host with an exact name. Give the rule such a host.".into()
+        }
+        Some((ingress, _)) => {
             format!(
-                "No TLS is passed through for {host}, since the older Ingress {ingress} ends it. Remove one of them."
+                "No TLS is passed through for {host}, since the older Ingress {ingress} has it. Remove one of them."
             )
         }
         None => return true,

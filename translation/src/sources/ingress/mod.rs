@@ -29,7 +29,7 @@ mod paths;
 mod rules;
 mod snippets;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use fairlead_api::tenant_cluster::ACCEPTED;
@@ -165,6 +165,11 @@ fn plan(cx: &JobContext, key: &Key) {
     for notice in notices.iter().filter(|notice| told.insert(&notice.message)) {
         cx.out.event_once(&target, &ingress.revision.uid, notice);
     }
+}
+
+/// Whether an Ingress with these annotations is a canary, whose requests are in the Route of its main Ingress.
+pub fn is_canary(annotations: &BTreeMap<String, String>) -> bool {
+    annotations::is_canary(annotations)
 }
 
 /// Takes our addresses out of an Ingress, when the agent leaves for good.

@@ -121,8 +121,7 @@ pub(super) fn build(site: &Site, hosts: &[Host], secure: &SecureHosts, notices: 
 
     for host in hosts.iter().filter(|host| behaviour.policies.www_redirect == Some(true) && host.name == host.written) {
         let is_free = |other: &String| {
-            hosts.iter().all(|own| own.name != *other)
-                && hosts::ingress_with_host(site.cx, site.balancer, other).is_none()
+            hosts.iter().all(|own| own.name != *other) && hosts::ingresses_with(site, other).is_empty()
         };
         built
             .counterparts

@@ -166,7 +166,11 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
         one.rules.iter_mut().for_each(|rule| rule.rule_set = rule_set);
         one
     });
-    let Translation { mut rules, stream, faults, any_honoured, .. } = translated.next().unwrap_or_default();
+    let Translation { mut rules, stream, faults, any_honoured, www_redirect, .. } =
+        translated.next().unwrap_or_default();
+    outcome
+        .notes
+        .extend(www_redirect.then(|| policies::idle_www_redirect(&context.route.hostnames, bindings)).flatten());
     if context.kind.carries_requests() {
         rules.extend(translated.flat_map(|other| other.rules));
     }

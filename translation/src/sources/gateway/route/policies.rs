@@ -1,11 +1,11 @@
 //! Applies RoutePolicies to a route. Its listeners may have different policies, and each set of them gets its own rules.
 
 use fairlead_proto::filter::Kind;
-use fairlead_proto::{Reason, Rule};
+use fairlead_proto::{Reason, Rule, hostnames};
 use fairlead_runtime::Key;
 
 use super::RouteContext;
-use super::parents::{Binding, ParentListener};
+use super::parents::{Binding, Parent, ParentListener};
 use crate::annotations::Guard;
 use crate::notice::Notice;
 use crate::policies;
@@ -32,14 +32,20 @@ impl<'a> ListenerPolicies<'a> {
         let of_parent = of_set.as_ref().unwrap_or(&of_gateway);
         let levels = [of_gateway.level(None)].into_iter().chain(of_set.as_ref().map(|set| set.level(None)));
         let levels = levels.chain([of_parent.level(Some(&listener.name))]).filter(|level| !level.is_empty());
-        let names: Vec<_> = binding.parent.sockets.iter().map(|socket| socket.name.as_str()).collect();
+        let misdirected = |targeting: &Targeting, parent: &Parent| {
+            targeting.misdirected(&Vec::from_iter(parent.sockets.iter().map(|socket| socket.name.as_str())))
+        };
+        // A guard on the Gateway may have been meant for a listener of this set.
+        let is_targeted = of_set.is_some() && of_gateway.keys().next().is_some();
+        let owner = is_targeted.then(|| cx.facts::<Parent>(&Parent::key(GATEWAY, gateway)).next()).flatten();
+        let guard = owner.map(|owner| misdirected(&of_gateway, owner)).unwrap_or_default();
         let levels: Vec<_> = levels.collect();
         let of_route = Targeting::find(cx, context.kind.name(), &context.target.key);
         let cares = levels.iter().any(Level::needs_certificates) || of_route.needs_certificates();
         Self {
             levels,
             asks_for_certificates: listener.asks_for_certificates || !cares,
-            guard: of_parent.misdirected(&names),
+            guard: guard.and(&misdirected(of_parent, binding.parent)),
         }
     }
 }
@@ -104,11 +110,11 @@ impl<'s, 'a> RoutePolicies<'s, 'a> {
 
 /// Gives a rule that is otherwise complete the filters of its policies, and returns what to tell the route.
 pub(super) fn apply(effects: &Effects, rule: &mut Rule) -> Vec<Notice> {
-    // No client is asked for a password or a token before it has TLS.
+    effects.apply_filters(rule);
+    // Such a rule runs no policy. It has the filters only so that no other spelling of its paths gets past them.
     if rule.redirect.as_ref().is_some_and(|redirect| redirect.only_asks_for_tls()) {
         return Vec::new();
     }
-    effects.apply_filters(rule);
     if let Some(hsts) = effects.hsts.filter(|_| rule.redirect.is_none()) {
         hsts.add_to(rule, true);
     }
@@ -121,4 +127,14 @@ pub(super) fn www_redirects(hostnames: &[String]) -> impl Iterator<Item = Rule> 
     let pairs = hostnames.iter().filter_map(|host| Some((policies::www_counterpart(host)?, host)));
     let pairs = pairs.filter(|(other, _)| !hostnames.contains(other));
     pairs.map(|(from, to)| Rule { fallback: true, ..policies::www_redirect(&from, to) })
+}
+
+/// Says so if no request can reach a redirect from or to `www.`.
+pub(super) fn idle_www_redirect(hostnames: &[String], bindings: &[Binding]) -> Option<Notice> {
+    let listeners = || bindings.iter().flat_map(|binding| &binding.sockets).map(|(listener, _)| &listener.hostname);
+    let is_served = |name: &String| listeners().any(|hostname| hostnames::covers(hostname, name));
+    let message = "A RoutePolicy's wwwRedirect has no effect here. Give the route a hostname, and attach it to a \
+                   listener that takes that name both with www. and without.";
+    let mut counterparts = hostnames.iter().filter_map(|host| policies::www_counterpart(host));
+    (!counterparts.any(|name| is_served(&name))).then(|| Notice::caution(Reason::IgnoredSettings, message))
 }

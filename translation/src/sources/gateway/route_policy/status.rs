@@ -65,7 +65,11 @@ fn displacement(cx: &Reader, key: &Key, policy: &Policy, target: &PolicyTarget, 
     let (kind, name, section) = (found.kind, &target.name, target.section_name.as_deref());
     if let Some(section) = section.filter(|section| found.sections.iter().all(|known| known != section)) {
         let meanwhile = if policy.may_guard() { " Until then all of it refuses every client." } else { "" };
-        let message = format!("The {kind} {name} has no section named {section}. Correct sectionName.{meanwhile}");
+        let remedy = match &found.sections[..] {
+            [] => "Give one of its rules that name".to_owned(),
+            known => format!("Set sectionName to one of {}", known.join(", ")),
+        };
+        let message = format!("The {kind} {name} has no section named {section}. {remedy}.{meanwhile}");
         return Some(Notice::warning(Reason::TargetNotFound, message));
     }
     let fields = policy.fields();

@@ -10,6 +10,8 @@ mod reader;
 mod requests;
 mod table;
 
+use std::collections::BTreeMap;
+
 use fairlead_api::tenant_cluster::{HstsPolicy, Policies, PolicyField};
 use fairlead_proto::{HeaderRewrites, Persistence, Rule};
 use fairlead_runtime::Key;
@@ -18,7 +20,7 @@ pub(super) use self::auth::CertificateAuth;
 pub(super) use self::backend::{BackendSettings, Mirror};
 pub(super) use self::canary::Split;
 use self::reader::Reader;
-pub(super) use self::reader::row;
+pub(super) use self::reader::{HINTS, did_you_mean, row};
 pub use self::table::{ANNOTATIONS, Annotation, Support};
 use super::objects::Ingress;
 use super::snippets::Location;
@@ -99,6 +101,10 @@ impl Behaviour {
     pub fn bare() -> Self {
         Self { policies: Policies { hsts: Some(usual_hsts()), ..Policies::default() }, ..Self::default() }
     }
+}
+
+pub(super) fn is_canary(annotations: &BTreeMap<String, String>) -> bool {
+    Reader::new("", annotations).is_on("canary")
 }
 
 /// The defaults of ingress-nginx.

@@ -16,11 +16,25 @@ use crate::sources::ingress::access;
 /// The domains under which we honour names. Of two annotations with one name, that of the later domain wins.
 const DOMAINS: [&str; 3] = ["ingress.kubernetes.io", "nginx.ingress.kubernetes.io", DOMAIN];
 
+/// How many unknown keys of one Ingress are compared with the known ones.
+pub(in crate::sources::ingress) const HINTS: usize = 8;
+
 const ALLOW_HTTP: &str = "kubernetes.io/ingress.allow-http";
 
 /// The row of the table for an annotation's key.
 pub(in crate::sources::ingress) fn row(key: &str) -> Option<&'static Annotation> {
     key.split_once('/').filter(|(domain, _)| DOMAINS.contains(domain)).and_then(|(_, name)| table::find(name))
+}
+
+/// Asks whether a key that is not known is a misspelling of one that is. Empty if it is close to none.
+pub(in crate::sources::ingress) fn did_you_mean(key: &str) -> String {
+    const TYPOS: usize = 2;
+    let key = key.to_ascii_lowercase();
+    let known =
+        DOMAINS.iter().flat_map(|domain| table::ANNOTATIONS.iter().map(move |it| format!("{domain}/{}", it.name)));
+    let nearest = known.filter(|known| known.len().abs_diff(key.len()) <= TYPOS);
+    let nearest = nearest.map(|known| (strsim::damerau_levenshtein(&key, &known), known)).min();
+    nearest.filter(|(typos, _)| *typos <= TYPOS).map(|(_, meant)| format!(" Did you mean {meant}?")).unwrap_or_default()
 }
 
 pub(super) struct Reader<'a> {
@@ -57,7 +71,9 @@ impl<'a> Reader<'a> {
             }
         }
         if !unknown.is_empty() {
-            let message = format!("Fairlead ignores these annotations: {}. Remove them.", unknown.join(", "));
+            let hints: String = unknown.iter().take(HINTS).map(|key| did_you_mean(key)).collect();
+            let remedy = if hints.is_empty() { " Remove them." } else { &hints };
+            let message = format!("Fairlead ignores these annotations: {}.{remedy}", unknown.join(", "));
             reader.tell(Notice::caution(Reason::IgnoredAnnotations, message));
         }
         reader.set.values().for_each(|(key, value)| reader.refuse_if_unhonoured(key, value));

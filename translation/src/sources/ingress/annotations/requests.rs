@@ -148,12 +148,17 @@ fn cors(reader: &Reader) -> Parsed<Cors> {
 
 /// Adds what the snippets ask for. One that cannot be translated may keep clients out, so it refuses them all.
 pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour) {
-    for name in ["server-snippet", "configuration-snippet"] {
+    let [mut read, mut send] =
+        ["proxy-read-timeout", "proxy-send-timeout"].map(|name| reader.text(name).and_then(values::seconds));
+    for (name, is_of_host) in [("server-snippet", true), ("configuration-snippet", false)] {
         let Some(text) = reader.text(name) else { continue };
         let snippet = match snippets::translate(text) {
             Ok(snippet) => snippet,
             Err(cause) => {
+                let others = reader.guard.take();
                 reader.close(Reason::AccessControlUnsupported, &snippets::refusal(reader.key(name), &cause));
+                let guarded = if is_of_host { &mut behaviour.host_guard } else { &mut behaviour.guard };
+                *guarded = std::mem::take(guarded).and(&reader.guard.replace(others));
                 continue;
             }
         };
@@ -164,7 +169,7 @@ pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour) {
         }
         let guard = if snippet.refuses() { Guard::of_networks([]) } else { Guard::of_first_match(&snippet.access) };
         behaviour.denies_all |= access::admits_nobody(&guard);
-        let guarded = if name == "server-snippet" { &mut behaviour.host_guard } else { &mut behaviour.guard };
+        let guarded = if is_of_host { &mut behaviour.host_guard } else { &mut behaviour.guard };
         *guarded = std::mem::take(guarded).and(&guard);
 
         let (rule, own) = (&mut behaviour.template, snippet.rule);
@@ -181,9 +186,15 @@ pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour) {
         behaviour.locations.extend(snippet.locations);
 
         let policies = &mut behaviour.policies;
-        policies.max_body_size = snippet.body_bytes.map(|size| size.to_string()).or(policies.max_body_size.take());
-        policies.compression = snippet.compression.or(policies.compression.take());
-        let idle = &mut policies.timeouts.get_or_insert_default().idle;
-        *idle = limits::idle_timeout(snippet.read_seconds, snippet.send_seconds).or(idle.take());
+        take_setting(&mut policies.max_body_size, snippet.body_bytes.map(|size| size.to_string()), is_of_host);
+        take_setting(&mut policies.compression, snippet.compression, is_of_host);
+        take_setting(&mut read, snippet.read_seconds, is_of_host);
+        take_setting(&mut send, snippet.send_seconds, is_of_host);
+        policies.timeouts.get_or_insert_default().idle = limits::idle_timeout(read, send);
     }
+}
+
+/// nginx writes the annotations into a location, so they come before a setting of the whole server.
+fn take_setting<T>(setting: &mut Option<T>, of_snippet: Option<T>, is_of_host: bool) {
+    *setting = if is_of_host { setting.take().or(of_snippet) } else { of_snippet.or(setting.take()) };
 }
