@@ -91,8 +91,8 @@ policies! {
     /// Rates that a request must be within, all of them. Others get 429. Each Envoy counts by itself.
     #[schemars(length(max = 4))]
     RateLimits rate_limits: Vec<RateLimitPolicy>,
-    /// The largest body of a request, such as 10Mi. A larger one gets 413. "0": no limit.
-    #[schemars(regex(pattern = "^[0-9]{1,15}(Ki|Mi|Gi)?$"))]
+    /// The largest body of a request, such as 10Mi. K, M and G count in 1,024s too. A larger one gets 413. "0": no limit.
+    #[schemars(regex(pattern = "^[0-9]{1,15} ?([KMGkmg]i?)?[Bb]?$"))]
     MaxBodySize max_body_size: String,
     /// Time limits. A rule's own `timeouts` come first.
     Timeouts timeouts: TimeoutPolicy,
@@ -257,7 +257,7 @@ pub struct RateLimitPolicy {
     #[schemars(range(min = 1, max = 100_000_000))]
     pub requests: u32,
     /// The period, in whole seconds up to 24h. Absent: 1s.
-    #[schemars(regex(pattern = DURATION))]
+    #[schemars(regex(pattern = "^([0-9]{1,5}(d|h|m|s)){1,4}$"))]
     pub per: Option<String>,
     /// The most requests that are admitted at once. Absent: as many as `requests`.
     #[schemars(range(min = 1, max = 100_000_000))]

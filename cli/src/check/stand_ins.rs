@@ -16,8 +16,9 @@ use super::inventory::{Identity, Inventory, fields_named, identity, text};
 use super::takeover::OWN_CLASS;
 use crate::explain::items;
 
-/// A line of an htpasswd file. Nothing ever signs in with it.
-const HTPASSWD: &str = "assumed:{SHA}2jmj7l5rSw0yVb/vlWAYkK/YBwk=\n";
+/// A password's hash and a key set. Nothing ever signs in with them.
+const HASH: &str = "{SHA}2jmj7l5rSw0yVb/vlWAYkK/YBwk=";
+const KEY_SET: &str = r#"{"keys":[{"kty":"OKP","crv":"Ed25519","x":"11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}]}"#;
 /// Where the numbers start for ports that are known only by name.
 const FIRST_FREE_PORT: usize = 20_000;
 /// The port of a Gateway that only ListenerSets refer to. It needs a listener, and must take none of their ports.
@@ -43,14 +44,23 @@ impl StandIns {
     /// Assumes an object, if it is of a kind that can be assumed. Returns whether that changed anything.
     pub fn assume(&mut self, Absent { kind, key }: &Absent, inventory: &Inventory) -> bool {
         let fields = match *kind {
+            "Secret" | "ConfigMap" if is_named_in("keySetRef", key, inventory) => {
+                with_entry(kind, "jwks.json", KEY_SET)
+            }
+            "Secret" if holds_a_user_in_each_key(key, inventory) => with_entry(kind, "assumed", HASH),
             "Secret" => {
+                let users = format!("assumed:{HASH}");
                 let (certificate, private_key) = (&*self.certificate, &*self.private_key);
                 let data = [("tls.crt", certificate), ("tls.key", private_key), ("ca.crt", certificate)];
-                let data = data.into_iter().chain([("auth", HTPASSWD)]).map(|(key, it)| (key, ByteString(it.into())));
+                let data = data.into_iter().chain([("auth", &*users)]).map(|(key, it)| (key, ByteString(it.into())));
                 json!({"data": BTreeMap::from_iter(data)})
             }
             // In a ConfigMap of headers, every key would be a header.
-            "ConfigMap" if holds_authorities(key, inventory) => json!({"data": {"ca.crt": self.certificate}}),
+            "ConfigMap"
+                if ["caCertificateRefs", "caCertificateRef"].iter().any(|it| is_named_in(it, key, inventory)) =>
+            {
+                with_entry(kind, "ca.crt", &self.certificate)
+            }
             "ConfigMap" | "Namespace" => json!({}),
             "Gateway" => json!({"spec": {
                 "gatewayClassName": OWN_CLASS,
@@ -111,9 +121,26 @@ pub fn healthy_pod(service: &Value) -> Value {
     })
 }
 
-fn holds_authorities(config_map: &Key, inventory: &Inventory) -> bool {
-    let lists = inventory.items.values().flat_map(|item| fields_named(&item.object["spec"], "caCertificateRefs"));
-    lists.flat_map(|(_, list)| items(list)).any(|reference| reference["name"] == *config_map.name)
+fn with_entry(kind: &str, key: &str, text: &str) -> Value {
+    json!({"data": {key: if kind == "Secret" { json!(ByteString(text.into())) } else { json!(text) }}})
+}
+
+/// Whether some object's `field`, which holds one reference or several, names `object`.
+fn is_named_in(field: &str, object: &Key, inventory: &Inventory) -> bool {
+    let values = inventory.items.values().flat_map(|item| fields_named(&item.object["spec"], field));
+    values.flat_map(|(_, value)| items(value).chain([value])).any(|reference| reference["name"] == *object.name)
+}
+
+fn holds_a_user_in_each_key(secret: &Key, inventory: &Inventory) -> bool {
+    let mut neighbours = inventory.items.iter().filter(|((_, key), _)| key.namespace == secret.namespace);
+    neighbours.any(|(_, item)| {
+        let annotations = item.object["metadata"]["annotations"].as_object().into_iter().flatten();
+        let annotation = |name| annotations.clone().find(|(key, _)| key.ends_with(name)).map_or("", |(_, it)| text(it));
+        let policy = &item.object["spec"]["basicAuth"];
+        let named = annotation("/auth-secret").rsplit('/').next();
+        (policy["keysAreUsers"] == true && policy["secretName"] == *secret.name)
+            || (annotation("/auth-secret-type") == "auth-map" && named == Some(&secret.name))
+    })
 }
 
 /// A listener for each section, port and kind of route with which something refers to a parent.

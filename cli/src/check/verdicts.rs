@@ -7,7 +7,8 @@ use fairlead_api::tenant_cluster::{
 };
 use fairlead_proto::Reason;
 use fairlead_translation::notice::Notice;
-use serde::Serialize;
+use fairlead_translation::sources::ingress;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::inventory::{Cause, Identity, Inventory, fields_named, text};
@@ -56,7 +57,9 @@ pub fn judge(inventory: &Inventory, takeover: &Takeover, simulation: &Simulation
         let is_wanted = is_balancer || served_kinds.contains(&**kind);
         let mut causes = reported.remove(id).unwrap_or_default();
         add_conditions(status, &mut causes);
-        let is_served = simulation.sent.contains(id) || !fields_named(status, "conditions").is_empty();
+        let annotations = BTreeMap::deserialize(&item.object["metadata"]["annotations"]).unwrap_or_default();
+        let is_canary = kind == "Ingress" && !takeover.skipped.contains_key(id) && ingress::is_canary(&annotations);
+        let is_served = simulation.sent.contains(id) || is_canary || !fields_named(status, "conditions").is_empty();
         let skipped = takeover.skipped.get(id).map(String::as_str).or_else(|| {
             // The translation leaves a load balancer alone, with no warning, only if it is told to.
             (is_balancer && !is_served && item.causes.is_empty())
@@ -106,9 +109,11 @@ fn reported(simulation: &Simulation) -> BTreeMap<Identity, Vec<Cause>> {
 /// Adds the faults that a status shows, at any depth: its own, and those of its listeners, parents or ancestors.
 fn add_conditions(status: &Value, causes: &mut Vec<Cause>) {
     // A job's own report is more exact than a condition, which joins several causes and cannot tell a mere difference.
-    let reported: BTreeSet<_> = causes.iter().map(|cause| cause.reason.clone()).collect();
+    let reported = causes.clone();
+    let is_reported =
+        |it: &Notice| reported.iter().any(|own| own.reason == it.reason || it.message.contains(&own.message));
     for (holder, conditions) in fields_named(status, "conditions") {
-        let faults = items(conditions).filter_map(fault).filter(|it| !reported.contains(it.reason.as_str()));
+        let faults = items(conditions).filter_map(fault).filter(|it| !is_reported(it));
         let mut told = BTreeSet::new();
         for mut notice in faults.filter(|notice| told.insert(notice.message.clone())) {
             if let Some(listener) = holder["name"].as_str() {

@@ -139,3 +139,39 @@ fn text_from_objects_is_escaped() {
         assert!(printed.contains("202e") && !printed.contains(['\u{1b}', '\u{202e}']), "{printed:?}");
     }
 }
+
+#[test]
+fn a_canary_and_a_map_of_users_are_served_and_a_misspelling_is_told_the_likely_name() {
+    let annotated = |name: &str, host: &str, annotations: &[(&str, &str)]| {
+        let mut ingress = ingress(host, None);
+        ingress["metadata"]["name"] = json!(name);
+        for (key, value) in annotations {
+            ingress["metadata"]["annotations"][format!("nginx.ingress.kubernetes.io/{key}")] = json!(value);
+        }
+        ingress
+    };
+    let canary = [("canary", "true"), ("canary-weight", "30")];
+    let users = [("auth-type", "basic"), ("auth-secret", "users"), ("auth-secret-type", "auth-map")];
+    let input = list(&[
+        annotated("a", "shop", &users),
+        annotated("b", "shop", &canary),
+        annotated("c", "alone", &canary),
+        annotated("d", "typo", &[("auth-typ", "basic"), ("proxy-bodysize", "1k")]),
+    ]);
+    let checked = check(input, &[]);
+    let misspelt = "d Refused AccessControlUnsupported IgnoredAnnotations";
+    assert_eq!(checked.verdicts(), ["a Served", "b Served", "c Refused CanaryWithoutMain", misspelt]);
+    for name in ["auth-type", "proxy-body-size"] {
+        assert!(checked.stdout.contains(&format!("Did you mean nginx.ingress.kubernetes.io/{name}?")), "{checked:?}");
+    }
+}
+
+#[test]
+fn the_examples_of_the_policies_are_served_and_one_that_is_left_out_only_differs() {
+    let blocks = include_str!("../../../docs/policies.md").split("```yaml\n").skip(1);
+    let examples = Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap())).join("---\n");
+    let checked = check(&examples, &["-n", "shop"]);
+    assert_eq!((checked.code, &checked.json()["summary"]["served"]), (0, &json!(7)), "{checked:?}");
+    let checked = check(examples.replace("compression: {}", "compression: {encodings: [zip]}"), &["-n", "shop"]);
+    assert!(checked.verdicts().contains(&"answers Differs Invalid".to_owned()), "{checked:?}");
+}

@@ -324,8 +324,8 @@ spec:
                 - issuers
                 type: object
               maxBodySize:
-                description: "The largest body of a request, such as 10Mi. A larger one gets 413. \"0\": no limit."
-                pattern: ^[0-9]{1,15}(Ki|Mi|Gi)?$
+                description: "The largest body of a request, such as 10Mi. K, M and G count in 1,024s too. A larger one gets 413. \"0\": no limit."
+                pattern: ^[0-9]{1,15} ?([KMGkmg]i?)?[Bb]?$
                 type: string
               rateLimits:
                 description: >-
@@ -357,7 +357,7 @@ spec:
                       type: string
                     per:
                       description: "The period, in whole seconds up to 24h. Absent: 1s."
-                      pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
+                      pattern: ^([0-9]{1,5}(d|h|m|s)){1,4}$
                       type: string
                     requests:
                       description: The requests that are admitted in each period.
