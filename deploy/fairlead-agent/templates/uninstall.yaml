@@ -37,10 +37,10 @@ rules:
     resources: [ingresses/status]
     verbs: [patch]
   - apiGroups: [fairlead.dev]
-    resources: [exportedservicesets, routers]
+    resources: [exportedservicesets, routepolicies, routers]
     verbs: [list]
   - apiGroups: [fairlead.dev]
-    resources: [exportedservicesets/status, routers/status]
+    resources: [exportedservicesets/status, routepolicies/status, routers/status]
     verbs: [patch]
   {{- $kinds := list "gatewayclasses" "gateways" "listenersets" "backendtlspolicies" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" }}
   - apiGroups: [gateway.networking.k8s.io]
