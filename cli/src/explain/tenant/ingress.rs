@@ -1,10 +1,15 @@
 //! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and the agent gives the causes.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use fairlead_api::tenant_cluster::OLD_INGRESS_CLASS;
+use fairlead_proto::server::Mode;
 use fairlead_proto::{Kind as Stored, Protocol, Reason, TraceResponse};
+use fairlead_translation::sources::ingress::is_canary;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::backend::permitted;
@@ -48,6 +53,10 @@ impl Explainer<'_> {
         {
             // It only redirects.
             backends.clear();
+        }
+        if is_canary(&BTreeMap::deserialize(&ingress["metadata"]["annotations"]).unwrap_or_default()) {
+            backends.clear();
+            self.notes.push("it is a canary, so explain its main Ingress to follow the way to its backend".into());
         }
         let mut path = front(&trace, &addresses, &[]);
         path.extend(backend::steps(&backends, &trace));
@@ -116,7 +125,8 @@ fn class(ingress: &Value) -> Option<&str> {
 /// An Ingress's TLS hosts whose server has no certificate.
 fn uncertified<'a>(ingress: &'a Value, trace: &TraceResponse) -> Vec<&'a str> {
     let listeners = trace.frontends.iter().flat_map(|found| &found.spec).flat_map(|spec| &spec.listeners);
-    let bare: Vec<_> = listeners.flat_map(|it| &it.servers).filter(|it| it.certificates.is_empty()).collect();
+    let ending = listeners.flat_map(|it| &it.servers).filter(|it| it.mode() != Mode::TlsPassthrough);
+    let bare: Vec<_> = ending.filter(|it| it.certificates.is_empty()).collect();
     let hosts = |entry: &'a Value| match entry.get("hosts") {
         Some(hosts) => items(hosts).collect::<Vec<_>>(),
         None => items(&ingress["spec"]["rules"]).map(|rule| &rule["host"]).collect(),
