@@ -3,8 +3,8 @@
 use fairlead_proto::text_match::Mode;
 use fairlead_proto::{Attachment, FieldMatch, Match, Rule, SourceRanges, TextMatch, validate};
 
-use super::order::Reach;
-use super::{EncodedRoute, order, services};
+use super::reach::{Reach, UNKNOWN};
+use super::{EncodedRoute, services};
 use crate::resolved;
 use crate::resolved::{Filter, Route};
 
@@ -36,9 +36,9 @@ impl EncodedRoute {
         let mut encoded = Self::in_place_of(tenant, route, &rules);
         // A rule that is more specific than the widened match need not be more specific than the guard was.
         for entry in encoded.entries.iter_mut().filter(|entry| unknown[entry.rule]) {
-            if let Some(barrier) = entry.barrier.as_mut().filter(|barrier| barrier.depth < order::UNKNOWN) {
-                barrier.depth = order::UNKNOWN;
-                entry.reach.depth = order::UNKNOWN;
+            if let Some(barrier) = entry.barrier.as_mut().filter(|barrier| barrier.depth < UNKNOWN) {
+                barrier.depth = UNKNOWN;
+                entry.reach.depth = UNKNOWN;
             }
         }
         Some(encoded)

@@ -10,6 +10,8 @@ pub mod condition;
 mod expression;
 pub mod headers;
 mod order;
+mod proofs;
+mod reach;
 mod redirect;
 mod sent_path;
 pub mod spellings;
@@ -30,7 +32,8 @@ use self::action::Forwarding;
 pub use self::budget::SIZE_HEADER;
 use self::budget::{Load, Meter};
 use self::condition::Condition;
-use self::order::{Barrier, Reach};
+use self::order::Barrier;
+use self::reach::Reach;
 use super::filters::{persistence, sign_in};
 use super::{NO_CLUSTER, filters, policies};
 use crate::resolved::{Route, Rule};
@@ -256,7 +259,7 @@ impl Entry {
         let barrier = (ranges.is_some() || proof.is_some()).then(|| {
             let refusals = spellings::refusals(path, &condition, spec.guard_string_prefix);
             meter.routes(&refusals);
-            if proof.is_some() && reach.barrier_depth() == order::UNKNOWN {
+            if proof.is_some() && reach.barrier_depth() == reach::UNKNOWN {
                 (0..order::COPIED_BARRIERS).for_each(|_| meter.routes(&refusals[..1]));
             }
             let (routes, outside) = (encode(&refusals, &[]), ranges.map(|it| spellings::outside(it).into()));
@@ -293,6 +296,11 @@ impl Entry {
             lookalikes,
             load: None,
         })
+    }
+
+    /// Whether the match asks for no method, header or query parameter.
+    fn has_only_a_path(&self) -> bool {
+        matches!(self.rank, (_, _, true, Reverse(0), Reverse(0)))
     }
 
     /// The routes for what a trusted proxy forwards to `place` with the other scheme. A client that has used HTTPS is

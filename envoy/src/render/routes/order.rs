@@ -13,19 +13,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
-use fairlead_proto::text_match::Mode;
-use fairlead_proto::{Match, TextMatch};
-
 use super::condition::any_path;
-use super::expression::Beginnings;
+use super::proofs::Proofs;
+use super::reach::{EXACT, UNKNOWN};
 use super::tree::Step;
 use super::{Encoded, Entry, action, encode, spellings};
-
-/// The depth of an exact path, which is more specific than any other.
-const EXACT: usize = usize::MAX;
-
-/// The depth of a guard that only exact paths are known to be more specific than, such as `.*\.php`.
-pub const UNKNOWN: usize = EXACT - 1;
 
 /// The most guards that a hostname takes over from wider ones, which bounds the size of a table.
 const INHERITED_GUARDS: usize = 16;
@@ -33,65 +25,8 @@ const INHERITED_GUARDS: usize = 16;
 /// The most barriers that are copied for one guard. Each copy may try the guard's expression once more.
 pub const COPIED_BARRIERS: usize = 4;
 
-/// Which paths a match takes, in their plain spelling.
-#[derive(Debug)]
-pub struct Reach {
-    /// What all the paths start with, with no final slash.
-    pub stem: Box<str>,
-    /// How many characters of a path the match asks for at least.
-    pub depth: usize,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    /// An exact path, or a prefix of whole segments.
-    Segments,
-    /// A prefix whose guard covers the paths that only start with it.
-    StringPrefix,
-    /// A regular expression that takes all below paths of one length, as `/(api|app)/.*` does.
-    OpenEnded,
-    /// Any other regular expression.
-    Selective,
-}
-
-impl Reach {
-    pub fn new(path: Option<&TextMatch>, string_prefix: bool) -> Self {
-        let trimmed = |text: &str| Box::<str>::from(spellings::plain(text).trim_end_matches('/'));
-        let Some(path) = path else { return Self { stem: "".into(), depth: 0, kind: Kind::Segments } };
-        if path.mode() != Mode::Regex {
-            let (stem, exact) = (trimmed(&path.value), path.mode() == Mode::Exact);
-            let kind = if string_prefix && !exact { Kind::StringPrefix } else { Kind::Segments };
-            return Self { depth: if exact { EXACT } else { stem.len() }, stem, kind };
-        }
-        let beginnings = Beginnings::of(&path.value);
-        let depths: BTreeSet<_> = beginnings.texts.iter().map(|text| trimmed(text).len()).collect();
-        Self {
-            stem: trimmed(beginnings.stem()),
-            depth: depths.first().copied().unwrap_or(0),
-            kind: if beginnings.open_ended && depths.len() == 1 { Kind::OpenEnded } else { Kind::Selective },
-        }
-    }
-
-    /// Where the barrier of a guard with this reach stands.
-    pub fn barrier_depth(&self) -> usize {
-        if self.kind == Kind::Selective { UNKNOWN } else { self.depth }
-    }
-
-    fn is_expression(&self) -> bool {
-        matches!(self.kind, Kind::OpenEnded | Kind::Selective)
-    }
-
-    /// Whether `stem` starts with this reach's stem, as the stem of every guarded path does.
-    fn contains(&self, stem: &str) -> bool {
-        let rest = stem.strip_prefix(&*self.stem);
-        rest.is_some_and(|rest| self.kind != Kind::Segments || rest.is_empty() || rest.starts_with(['/', '.']))
-    }
-
-    fn overlaps(&self, guard: &Self) -> bool {
-        guard.contains(&self.stem) || (self.is_expression() && guard.stem.starts_with(&*self.stem))
-    }
-}
+/// Joined to a route, this leaves it taking all clients.
+const EVERY_CLIENT: &[u8] = &[];
 
 /// What a guarded match has beside its own routes.
 #[derive(Debug)]
@@ -112,58 +47,10 @@ struct Guard<'a> {
     refused: &'a [u8],
 }
 
-/// The proofs that the entries of one hostname ask for.
-struct Proofs<'a> {
-    /// For each stem, the first entry that takes every request below it.
-    prefixes: HashMap<&'a str, &'a Entry>,
-    /// The entries that forward requests, by the proof that they ask for.
-    forwarding: HashMap<Option<u64>, Vec<&'a Entry>>,
-}
-
-impl<'a> Proofs<'a> {
-    fn of(entries: &[(&'a Entry, Step<'a>)]) -> Self {
-        let mut proofs = Self { prefixes: HashMap::new(), forwarding: HashMap::new() };
-        let has_proofs = entries.iter().any(|(entry, _)| entry.proof.is_some());
-        let (_, _, no_method, no_headers, no_query) = super::rank(&Match::default());
-        for (entry, _) in entries.iter().filter(|(entry, _)| has_proofs && !entry.fallback) {
-            let (reach, (_, _, method, headers, query)) = (&entry.reach, entry.rank);
-            let has_only_a_path = (method, headers, query) == (no_method, no_headers, no_query);
-            if has_only_a_path && !reach.is_expression() && reach.depth != EXACT {
-                proofs.prefixes.entry(&reach.stem).or_insert(entry);
-            }
-            if !entry.services.is_empty() {
-                proofs.forwarding.entry(entry.proof).or_default().push(entry);
-            }
-        }
-        proofs
-    }
-
-    /// The narrowest prefix that takes every spelling of the paths of `entry`, or refuses it.
-    fn around(&self, entry: &Entry) -> Option<&'a Entry> {
-        let stem = &*entry.reach.stem;
-        let is_whole = entry.reach.depth == EXACT || stem.is_empty();
-        let ends = stem.rmatch_indices('/').map(|(end, _)| end);
-        is_whole.then_some(stem.len()).into_iter().chain(ends).find_map(|end| self.prefixes.get(&stem[..end]).copied())
-    }
-
-    /// The clients that the barrier of `entry` refuses. None if it needs no barrier.
-    fn refused_by(&self, entry: &'a Entry) -> Option<&'a [u8]> {
-        let is_proved_by = |around: &Entry| {
-            let others = self.forwarding.iter().filter(|(proof, _)| **proof != entry.proof);
-            let mut others = others.flat_map(|(_, entries)| entries).map(|other| &other.reach);
-            let is_within = |other: &Reach| other.is_expression() || other.depth >= around.reach.depth;
-            let meets = |other: &Reach| other.overlaps(&entry.reach) || other.contains(&entry.reach.stem);
-            around.proof == entry.proof && !others.any(|other| is_within(other) && meets(other))
-        };
-        let is_implied = entry.proof.is_none() || self.around(entry).is_some_and(is_proved_by);
-        if is_implied { entry.barrier.as_ref()?.outside.as_deref() } else { Some(&[]) }
-    }
-}
-
 impl<'a> Guard<'a> {
     /// Whether the barrier would refuse every client before the guard's own routes are reached.
     fn hides_own_routes(&self) -> bool {
-        self.barrier.depth == UNKNOWN && self.entry.proof.is_some() && self.refused.is_empty()
+        self.barrier.depth == UNKNOWN && self.entry.proof.is_some() && self.refused == EVERY_CLIENT
     }
 
     /// The steps that keep the barriers of `passed` in force for this guard's requests. None if they are too many.
@@ -172,8 +59,11 @@ impl<'a> Guard<'a> {
         let copy = |other: &Self| {
             let has_other_proof = other.entry.proof.is_some_and(|proof| Some(proof) != own.proof);
             let ranges = other.barrier.outside.as_deref().filter(|_| other.barrier.outside != self.barrier.outside);
-            let joined =
-                if has_other_proof { &[][..] } else { ranges.map(|it| if sees_clients { it } else { &[] })? };
+            let joined = if has_other_proof {
+                EVERY_CLIENT
+            } else {
+                ranges.map(|it| if sees_clients { it } else { EVERY_CLIENT })?
+            };
             // Trying another guard's expression again would exceed its budget, so all of this guard's paths are refused.
             let (routes, narrowed) = match other.entry.reach.is_expression() {
                 true => (own_paths, &[][..]),
@@ -194,7 +84,7 @@ impl<'a> Guard<'a> {
         let wins_tie = || match self.place {
             None => true,
             Some(own) if own == place => true,
-            Some(_) if theirs.kind == Kind::Selective => ours.contains(&theirs.stem),
+            Some(_) if theirs.is_selective() => ours.contains(&theirs.stem),
             Some(own) => !theirs.is_expression() && place < own,
         };
         theirs.overlaps(ours)
@@ -220,14 +110,16 @@ impl<'a> Guards<'a> {
 /// the hostnames that cover it.
 pub fn arrange<'a>(entries: Vec<(&'a Entry, Step<'a>)>, wider: &[&Guards<'a>], sees_clients: bool) -> Vec<Step<'a>> {
     let (mut guards, too_many) = inherited(&entries, wider);
-    let proofs = Proofs::of(&entries);
+    let proofs = Proofs::of(entries.iter().map(|(entry, _)| *entry));
     guards.extend(entries.iter().enumerate().filter_map(|(at, (entry, _))| {
-        Some(Guard { entry, barrier: entry.barrier.as_deref()?, place: Some(at), refused: proofs.refused_by(entry)? })
+        let barrier = entry.barrier.as_deref()?;
+        let refused = if proofs.can_be_avoided(entry) { EVERY_CLIENT } else { barrier.outside.as_deref()? };
+        Some(Guard { entry, barrier, place: Some(at), refused })
     }));
     if guards.is_empty() {
         return entries.into_iter().map(|(_, step)| step).collect();
     }
-    let outside = |guard: &Guard<'a>| if sees_clients { guard.refused } else { &[] };
+    let outside = |guard: &Guard<'a>| if sees_clients { guard.refused } else { EVERY_CLIENT };
     let refusing = |routes, joined| Step { guards: true, routes, joined, ..Step::default() };
     let refused: BTreeSet<_> = guards.iter().map(outside).collect();
     let mut steps: Vec<_> = refused.into_iter().map(|clients| refusing(&spellings::AMBIGUOUS, clients)).collect();
@@ -268,7 +160,7 @@ pub fn arrange<'a>(entries: Vec<(&'a Entry, Step<'a>)>, wider: &[&Guards<'a>], s
     let barriers = guards.iter().enumerate();
     sorted.extend(barriers.map(|(at, guard)| ((at, 2), refusing(&guard.barrier.routes, outside(guard)))));
     sorted.sort_by_key(|(key, _)| *key);
-    steps.extend(too_many.then(|| refusing(&EVERYTHING, &[])));
+    steps.extend(too_many.then(|| refusing(&EVERYTHING, EVERY_CLIENT)));
     steps.extend(sorted.into_iter().map(|(_, step)| step));
     steps
 }
@@ -291,7 +183,7 @@ fn inherited<'a>(entries: &[(&'a Entry, Step<'a>)], wider: &[&Guards<'a>]) -> (V
                 if found.len() == INHERITED_GUARDS {
                     return (found, true);
                 }
-                let refused = barrier.outside.as_deref().filter(|_| guarded.proof.is_none()).unwrap_or_default();
+                let refused = barrier.outside.as_deref().filter(|_| guarded.proof.is_none()).unwrap_or(EVERY_CLIENT);
                 found.push(Guard { entry: guarded, barrier, place: None, refused });
             }
         }
