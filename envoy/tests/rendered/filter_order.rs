@@ -1,10 +1,15 @@
 //! Every listener has all filters from the start, so a rule can turn one on under open connections.
 
+use envoy_types::pb::envoy::config::common::mutation_rules::v3::header_mutation::Action;
 use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
+use envoy_types::pb::envoy::config::listener::v3::Listener;
+use envoy_types::pb::envoy::config::listener::v3::filter::ConfigType;
 use envoy_types::pb::envoy::config::rbac::v3 as rbac;
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{CompositePerRoute, ExecuteFilterAction};
 use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::Rbac;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
+use envoy_types::pb::envoy::extensions::http::early_header_mutation::header_mutation::v3::HeaderMutation;
 use envoy_types::pb::google::protobuf::Any;
 use envoy_types::pb::xds::core::v3 as xds;
 use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
@@ -105,4 +110,41 @@ async fn a_route_can_fill_the_slot_for_later_filters_on_an_open_connection() {
     for request in ["GET /", "GET //routed/again"] {
         assert_eq!(client.ask(request).await.unwrap().outcome(), "403");
     }
+}
+
+/// 0.1.0 had no filters for policies, and ended this header in a colon alone.
+#[tokio::test]
+async fn a_filter_chain_of_the_first_release_serves_no_rule_that_asks_for_a_proof() {
+    fn as_in_the_first_release(listener: &mut Listener) {
+        for filter in listener.filter_chains.iter_mut().flat_map(|chain| &mut chain.filters) {
+            let Some(ConfigType::TypedConfig(config)) = &mut filter.config_type else { continue };
+            if config.type_url != HttpConnectionManager::type_url() {
+                continue;
+            }
+            let mut manager = HttpConnectionManager::decode(&*config.value).unwrap();
+            let early = manager.early_header_mutation_extensions[0].typed_config.as_mut().unwrap();
+            let mut mutation = HeaderMutation::decode(&*early.value).unwrap();
+            let written = mutation.mutations.iter_mut().filter_map(|it| match &mut it.action {
+                Some(Action::Append(option)) => option.header.as_mut(),
+                _ => None,
+            });
+            written.filter(|it| it.key == "x-fairlead-host").for_each(|it| assert_eq!(it.value.pop(), Some('+')));
+            early.value = mutation.encode_to_vec();
+            config.value = manager.encode_to_vec();
+        }
+    }
+    let rig = Rig::start().await;
+    let mut gateway = Gateway::http("ab").await;
+    let asks_b = "shares: @a, filters: [{externalAuth: {destination: $b}}]";
+    gateway.rules(&[&under("/admin", asks_b), "shares: @a"]);
+    rig.serve(&gateway).await;
+    gateway.expect(&[("GET /admin", "a"), ("GET /", "a")]).await;
+
+    let mut resources = gateway.render();
+    let resource = resources.iter_mut().find(|resource| resource.kind() == Kind::Listener).unwrap();
+    let mut listener = Listener::decode(resource.bytes()).unwrap();
+    as_in_the_first_release(&mut listener);
+    *resource = Resource::new(Kind::Listener, resource.name(), &listener);
+    assert_eq!(rig.set("east/edge", resources).await.rejected, [].into());
+    gateway.expect(&[("GET /admin", "503"), ("GET /", "a")]).await;
 }
