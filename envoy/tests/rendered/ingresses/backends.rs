@@ -171,6 +171,7 @@ async fn a_default_backend_has_the_error_pages_and_stands_in_for_missing_pods() 
     let pages = ["default-backend: pages", "custom-http-errors: 404, 503"];
     cluster.put(site("shop", &pages));
     cluster.put(site("off", &[&pages[..], &["disable-proxy-intercept-errors: true"]].concat()));
+    cluster.put(site("bare", &["custom-http-errors: 404"]));
     cluster.put(ingress("idle", "idle.test/", "empty", &["default-backend: pages"]));
     cluster.apply("").await;
     let page = cluster.http("shop.test/a?%3Cb%3E|accept: text/html|web-status: 404").await;
@@ -181,4 +182,5 @@ async fn a_default_backend_has_the_error_pages_and_stands_in_for_missing_pods() 
         assert!(own.status >= 404 && own.sent("x-code").is_empty(), "{own:?}");
     }
     cluster.expect(&[("shop.test/", "web"), ("idle.test/", "pages")]).await;
+    cluster.assert_told("Ingress bare", "custom-http-errors has no effect without default-backend");
 }

@@ -34,9 +34,7 @@ pub(super) fn read(reader: &Reader, ingress: &Ingress, behaviour: &mut Behaviour
     behaviour.auth_headers = reader.guard("auth-proxy-set-headers", |text| reader.own_object(text));
 
     // A fault in these must refuse the clients of the whole host.
-    let others = reader.guard.take();
-    behaviour.certificate = certificate(reader);
-    behaviour.host_guard = reader.guard.replace(others);
+    (behaviour.certificate, behaviour.host_guard) = reader.apart(|| certificate(reader));
 
     let has_proof = behaviour.policies.basic_auth.is_some() || behaviour.policies.external_auth.is_some();
     let any = reader.setting("satisfy", |text| one_of(text, [("any", true), ("all", false)]));

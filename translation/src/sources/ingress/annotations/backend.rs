@@ -159,12 +159,16 @@ fn mirror(reader: &Reader) -> Option<Mirror> {
 }
 
 fn error_pages(reader: &Reader, service: Option<&Key>) -> Option<ErrorPagePolicy> {
-    let codes = |text| {
-        service.ok_or("name the Service that has the pages in default-backend")?;
-        values::items(text).map(number).collect()
-    };
+    let codes = |text| values::items(text).map(number).collect();
     let codes =
         reader.setting("custom-http-errors", codes).filter(|_| !reader.is_on("disable-proxy-intercept-errors"))?;
+    if service.is_none() {
+        let message = format!(
+            "The annotation {} has no effect without default-backend. Name the Service that has the pages there.",
+            reader.key("custom-http-errors")
+        );
+        reader.tell(Notice::caution(Reason::InvalidAnnotation, message));
+    }
     Some(ErrorPagePolicy {
         service_name: service?.name.to_string(),
         codes,

@@ -10,19 +10,27 @@ use crate::policies::limits::bytes;
 /// What ingress-nginx has for a timeout that is not set.
 const USUAL_TIMEOUT_SECONDS: u32 = 60;
 
-pub(super) fn read(reader: &Reader, policies: &mut Policies) {
+/// nginx's limits on silence, in seconds.
+pub(super) struct IdleTimeouts {
+    pub read: Option<u32>,
+    pub send: Option<u32>,
+}
+
+/// Sets the policies, except for the idle timeout, which a snippet may still change.
+pub(super) fn read(reader: &Reader, policies: &mut Policies) -> IdleTimeouts {
     policies.rate_limits = Some(rates(reader)).filter(|limits| !limits.is_empty());
     policies.max_body_size = reader.setting("proxy-body-size", bytes).map(|size| size.to_string());
     policies.retry = retry(reader);
 
     let seconds = |name| reader.setting(name, |text| values::seconds(text).ok_or("use seconds, such as 60".into()));
-    let idle = idle_timeout(seconds("proxy-read-timeout"), seconds("proxy-send-timeout"));
+    let idle = IdleTimeouts { read: seconds("proxy-read-timeout"), send: seconds("proxy-send-timeout") };
     let request = seconds("request-timeout").map(duration);
-    policies.timeouts = Some(TimeoutPolicy { request, idle, backend_request: None });
+    policies.timeouts = Some(TimeoutPolicy { request, ..TimeoutPolicy::default() });
+    idle
 }
 
 /// Envoy has one timeout for silence in both directions, which must end no exchange that nginx would have kept.
-pub(super) fn idle_timeout(read: Option<u32>, send: Option<u32>) -> Option<String> {
+pub(super) fn idle_timeout(IdleTimeouts { read, send }: IdleTimeouts) -> Option<String> {
     send.map(|send| send.max(read.unwrap_or(USUAL_TIMEOUT_SECONDS))).or(read).map(duration)
 }
 

@@ -76,9 +76,10 @@ impl Behaviour {
         let mut behaviour = Self { guard: ingress.guard.clone(), canary: canary::read(&reader), ..Self::default() };
         requests::read(&reader, &mut behaviour);
         backend::read(&reader, &mut behaviour);
-        limits::read(&reader, &mut behaviour.policies);
+        let mut idle = limits::read(&reader, &mut behaviour.policies);
         auth::read(&reader, ingress, &mut behaviour);
-        requests::read_snippets(&reader, &mut behaviour);
+        requests::read_snippets(&reader, &mut behaviour, &mut idle);
+        behaviour.policies.timeouts.get_or_insert_default().idle = limits::idle_timeout(idle);
         behaviour.guard = behaviour.guard.and(&reader.guard.into_inner());
         notices.extend_from_slice(&behaviour.guard.faults);
         notices.extend(reader.notices.into_inner());

@@ -110,6 +110,12 @@ impl<'a> Reader<'a> {
         self.guard.replace_with(|guard| std::mem::take(guard).and(&Guard::closed(fault)));
     }
 
+    /// Runs `read`, and returns its faults as a guard of their own, for one that holds beyond this Ingress.
+    pub fn apart<T>(&self, read: impl FnOnce() -> T) -> (T, Guard) {
+        let others = self.guard.take();
+        (read(), self.guard.replace(others))
+    }
+
     pub fn text(&self, name: &str) -> Option<&'a str> {
         self.set.get(name).map(|(_, value)| *value)
     }

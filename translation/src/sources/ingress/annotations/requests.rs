@@ -3,8 +3,9 @@
 use fairlead_api::tenant_cluster::{CompressionPolicy, HstsPolicy};
 use fairlead_proto::{Cors, HeaderChanges, PathChange, Reason, Redirect, Replacement, Rule, template, validate};
 
+use super::limits::IdleTimeouts;
 use super::reader::{Reader, switch};
-use super::{Behaviour, limits, usual_hsts};
+use super::{Behaviour, usual_hsts};
 use crate::annotations::{Guard, Parsed, values};
 use crate::notice::Notice;
 use crate::policies::merged;
@@ -147,18 +148,16 @@ fn cors(reader: &Reader) -> Parsed<Cors> {
 }
 
 /// Adds what the snippets ask for. One that cannot be translated may keep clients out, so it refuses them all.
-pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour) {
-    let [mut read, mut send] =
-        ["proxy-read-timeout", "proxy-send-timeout"].map(|name| reader.text(name).and_then(values::seconds));
+pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour, idle: &mut IdleTimeouts) {
     for (name, is_of_host) in [("server-snippet", true), ("configuration-snippet", false)] {
         let Some(text) = reader.text(name) else { continue };
+        let guarded = if is_of_host { &mut behaviour.host_guard } else { &mut behaviour.guard };
         let snippet = match snippets::translate(text) {
             Ok(snippet) => snippet,
             Err(cause) => {
-                let others = reader.guard.take();
-                reader.close(Reason::AccessControlUnsupported, &snippets::refusal(reader.key(name), &cause));
-                let guarded = if is_of_host { &mut behaviour.host_guard } else { &mut behaviour.guard };
-                *guarded = std::mem::take(guarded).and(&reader.guard.replace(others));
+                let cause = snippets::refusal(reader.key(name), &cause);
+                let ((), closed) = reader.apart(|| reader.close(Reason::AccessControlUnsupported, &cause));
+                *guarded = std::mem::take(guarded).and(&closed);
                 continue;
             }
         };
@@ -169,7 +168,6 @@ pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour) {
         }
         let guard = if snippet.refuses() { Guard::of_networks([]) } else { Guard::of_first_match(&snippet.access) };
         behaviour.denies_all |= access::admits_nobody(&guard);
-        let guarded = if is_of_host { &mut behaviour.host_guard } else { &mut behaviour.guard };
         *guarded = std::mem::take(guarded).and(&guard);
 
         let (rule, own) = (&mut behaviour.template, snippet.rule);
@@ -188,9 +186,8 @@ pub(super) fn read_snippets(reader: &Reader, behaviour: &mut Behaviour) {
         let policies = &mut behaviour.policies;
         take_setting(&mut policies.max_body_size, snippet.body_bytes.map(|size| size.to_string()), is_of_host);
         take_setting(&mut policies.compression, snippet.compression, is_of_host);
-        take_setting(&mut read, snippet.read_seconds, is_of_host);
-        take_setting(&mut send, snippet.send_seconds, is_of_host);
-        policies.timeouts.get_or_insert_default().idle = limits::idle_timeout(read, send);
+        take_setting(&mut idle.read, snippet.read_seconds, is_of_host);
+        take_setting(&mut idle.send, snippet.send_seconds, is_of_host);
     }
 }
 
