@@ -39,6 +39,11 @@ impl Notice {
         Self { warning: false, ..Self::caution(reason, message) }
     }
 
+    /// Names the object that has the fault, for a reader who looks at another one.
+    pub(crate) fn on(self, object: &str) -> Self {
+        Self { message: format!("On the {object}: {}", self.message), ..self }
+    }
+
     /// The notice as a condition that does not hold.
     pub(crate) fn verdict(&self) -> Verdict {
         Verdict::no(self.reason.clone(), &self.message)

@@ -148,6 +148,7 @@ fn header_rewrites(settings: &HeaderRewrites) -> Checked {
     Ok(())
 }
 
+/// Checks the numbers of one bucket.
 pub fn rate_limiter(limiter: &RateLimiter) -> Checked {
     within("the number of requests", limiter.requests, 1..=limits::RATE)?;
     within("the period in seconds", limiter.period_seconds, 1..=limits::RATE_PERIOD_SECONDS)?;

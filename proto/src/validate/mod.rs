@@ -29,7 +29,7 @@ mod text;
 pub use self::balancer::load_balancer;
 pub use self::export::export;
 pub use self::field::{inside, origin, present, quoted, within};
-pub use self::filter::{filter, persistence};
+pub use self::filter::{filter, persistence, rate_limiter};
 pub use self::nodes::node_set;
 pub(crate) use self::pattern::program_size;
 pub use self::pattern::regex;

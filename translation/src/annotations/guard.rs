@@ -153,9 +153,8 @@ impl Guard {
     }
 
     /// Names the object that has the guard in each fault, for the status of another object that the guard closes.
-    pub fn on(mut self, object: &str) -> Self {
-        self.faults.iter_mut().for_each(|fault| fault.message = format!("On the {object}: {}", fault.message));
-        self
+    pub fn on(self, object: &str) -> Self {
+        Self { faults: self.faults.into_iter().map(|fault| fault.on(object)).collect(), ..self }
     }
 
     pub fn is_open(&self) -> bool {

@@ -99,7 +99,7 @@ pub struct Registered {
     pub id: TypeId,
     /// Where the kind's objects come from.
     pub source: Source,
-    /// Reads one object from its JSON.
+    /// Reads one object from its JSON. The error names the field.
     pub read: fn(&str) -> serde_json::Result<Erased>,
     pub(super) new_store: fn() -> Box<dyn AnyStore>,
 }
@@ -109,10 +109,18 @@ impl Registered {
         Self {
             id: TypeId::of::<T>(),
             source: T::SOURCE,
-            read: |json| Ok(Box::new(T::of(serde_json::from_str(json)?))),
+            read: |json| Ok(Box::new(T::of(parse(json)?))),
             new_store: || Box::new(KindStore::<T> { store: Store::default(), index: BTreeSet::new(), listed: false }),
         }
     }
+}
+
+/// Keeping track of the path takes time, so only a text that has failed is read that way.
+fn parse<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    serde_json::from_str(json).or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+            .map_err(serde::de::Error::custom)
+    })
 }
 
 /// The objects of one kind.

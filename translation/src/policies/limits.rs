@@ -1,7 +1,7 @@
 //! The policies that bound requests: their rate, their size, their time and their retries.
 
 use fairlead_api::tenant_cluster::{RateLimitKey, RateLimitPolicy, RetryPolicy, TimeoutPolicy};
-use fairlead_proto::{Destination, RateLimit, RateLimiter, Retry, names};
+use fairlead_proto::{Destination, RateLimit, RateLimiter, Retry, names, validate};
 
 use super::{Effects, Owner, auth, invalid};
 use crate::notice::{Notice, quoted};
@@ -25,6 +25,7 @@ fn rate(owner: &Owner, limit: &RateLimitPolicy) -> Result<Effects, Notice> {
         period_seconds: period / 1_000,
         burst: limit.burst.unwrap_or(limit.requests),
     };
+    validate::rate_limiter(&limiter).map_err(invalid)?;
     // The buckets last as long as this name, so it holds nothing that another limit or a route's edit could change.
     let route = if by == RateLimitKey::Route { owner.route } else { "" };
     let RateLimiter { requests, period_seconds, burst } = limiter;

@@ -5,6 +5,7 @@
 //! `drop`. One that ends in `kib=N` gets N more headers of 1 KiB each.
 //!
 //! A request tells the backend `web` what to answer with the headers `web-status: 401` and `web-header: NAME: VALUE`.
+//! With `web-kib: N`, the body has N KiB more.
 
 use std::io;
 use std::net::SocketAddr;
@@ -86,9 +87,10 @@ async fn answer(name: &str, stream: impl Io, seen: &Seen) -> io::Result<()> {
             field(&head, &format!("{name}-status")).parse().unwrap_or(if earlier < failures { 500 } else { 200 });
         let asked = head.lines().filter_map(|line| line.strip_prefix(&format!("{name}-header: ")));
         let asked: String = asked.map(|header| format!("{header}\r\n")).collect();
+        let body = head.clone() + &"x".repeat(field(&head, &format!("{name}-kib")).parse().unwrap_or(0) << 10);
         let response = format!(
-            "HTTP/1.1 {status} -\r\nbackend: {name}\r\nx-own: 1\r\n{asked}{large}content-length: {}\r\n\r\n{head}",
-            head.len()
+            "HTTP/1.1 {status} -\r\nbackend: {name}\r\nx-own: 1\r\n{asked}{large}content-length: {}\r\n\r\n{body}",
+            body.len()
         );
         stream.write_all(response.as_bytes()).await?;
     }

@@ -53,12 +53,16 @@ async fn a_route_lifts_the_guard_of_its_gateway_unless_that_is_binding() {
         [by_client(&cluster, "shop.test/").await, by_client(&cluster, "shop.test/admin").await],
         ["web web web", "403 web web"]
     );
+    assert_eq!(cluster.problems(), [""; 0]);
     cluster.apply(&policy("gateway", "Gateway front", &format!("binding: true, {BUT_THE_THIRD}"))).await;
     assert_eq!(
         [by_client(&cluster, "shop.test/").await, by_client(&cluster, "shop.test/admin").await],
         ["web web 403", "403 web 403"]
     );
     assert_eq!(cluster.outcome_from(0, "shop.test/Admin;x").await, "403");
+    let overruled = "cannot disable sourceRanges where the RoutePolicy shop/gateway holds";
+    cluster.assert_told("RoutePolicy route", overruled);
+    assert!(cluster.status("RoutePolicy", "route").to_string().contains(overruled));
 }
 
 #[tokio::test]
@@ -114,6 +118,38 @@ async fn a_guard_that_cannot_be_honoured_closes_its_target_and_another_policy_is
         assert!(status.contains(r#""status":"False""#), "{fields}: {status}");
     }
     assert_eq!(reason(&cluster, "p", "Accepted"), "TargetNotFound");
+}
+
+#[tokio::test]
+async fn a_route_is_told_which_rules_a_policy_closes_and_which_policy_is_left_out() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    let missing = "basicAuth: {secretName: missing}";
+    for (target, fields, told) in [
+        ("HTTPRoute shop admin", missing, r#"The rule "admin" is closed. On the RoutePolicy shop/p: Every client"#),
+        ("Gateway front", missing, "InvalidPasswordFile: On the RoutePolicy shop/p: Every client"),
+        (
+            "Gateway front",
+            "rateLimits: [{requests: 0}]",
+            "On the RoutePolicy shop/p: Requests are served without spec.rateLimits, which cannot be honoured. \
+             Correct it: the number of requests",
+        ),
+    ] {
+        cluster.apply(&policy("p", target, fields)).await;
+        cluster.assert_told("HTTPRoute shop", told);
+    }
+}
+
+#[tokio::test]
+async fn an_error_that_is_too_large_to_hold_becomes_a_500() {
+    let rig = Rig::start().await;
+    let mut cluster = shop(&rig).await;
+    cluster.backend("pages").await;
+    cluster.apply(&policy("p", "HTTPRoute shop", "errorPages: {serviceName: pages, codes: [404]}")).await;
+    for (status, kib, expected) in [(404, 1_000, (404, false)), (404, 1_100, (500, false)), (410, 1_100, (410, true))] {
+        let answer = cluster.http(&format!("shop.test/|web-status: {status}|web-kib: {kib}")).await;
+        assert_eq!((answer.status, answer.body.len() > kib << 10), expected);
+    }
 }
 
 #[tokio::test]

@@ -7,11 +7,17 @@ use serde_json::{Value, json};
 
 /// Reads `value`, all of which must fit `T`. The error is a clause that says what does not.
 pub(super) fn exactly<T: DeserializeOwned + Serialize>(value: &Value) -> Result<T, String> {
-    let typed = T::deserialize(value).map_err(|cause| format!("this release of Fairlead cannot read it ({cause})"))?;
+    let typed: T = known_fields(value)?;
     match stray(value, &json!(typed)) {
         Some(path) => Err(unknown_field(&path)),
         None => Ok(typed),
     }
+}
+
+/// Reads the fields of `value` that `T` has.
+pub(super) fn known_fields<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|cause| format!("this release of Fairlead cannot read it ({cause})"))
 }
 
 pub(super) fn unknown_field(path: &str) -> String {

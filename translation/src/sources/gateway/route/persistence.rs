@@ -52,7 +52,7 @@ struct Header {
 /// Reads the field of the rule that `scope` stands for.
 pub(super) fn read(value: &Value, scope: String) -> Result<Persistence, String> {
     let unreadable = |cause| format!("this release of Fairlead cannot read its sessionPersistence ({cause})");
-    let given = Given::deserialize(value).map_err(unreadable)?;
+    let given: Given = serde_path_to_error::deserialize(value).map_err(unreadable)?;
     if given.idle_timeout.is_some() {
         return Err("Fairlead has no sessionPersistence.idleTimeout, so use absoluteTimeout".into());
     }

@@ -108,6 +108,37 @@ impl<'s, 'a> RoutePolicies<'s, 'a> {
     }
 }
 
+/// The guards that cannot be honoured, each with the rules that it closes.
+pub(super) struct Closures {
+    rules: usize,
+    faults: Vec<(Notice, Vec<String>)>,
+}
+
+impl Closures {
+    pub fn among(rules: usize) -> Self {
+        Self { rules, faults: Vec::new() }
+    }
+
+    pub fn add(&mut self, fault: &Notice, rule: &str) {
+        match self.faults.iter_mut().find(|(known, _)| known == fault) {
+            Some((_, rules)) => rules.push(rule.into()),
+            None => self.faults.push((fault.clone(), vec![rule.into()])),
+        }
+    }
+
+    /// One notice for each guard. It names the closed rules, unless all are closed.
+    pub fn notices(self) -> impl Iterator<Item = Notice> {
+        self.faults.into_iter().map(move |(fault, rules)| {
+            let closed = match &rules[..] {
+                all if all.len() >= self.rules => return fault,
+                [one] => format!("rule {one} is"),
+                some => format!("rules {} are", some.join(", ")),
+            };
+            Notice { message: format!("The {closed} closed. {}", fault.message), ..fault }
+        })
+    }
+}
+
 /// Gives a rule that is otherwise complete the filters of its policies, and returns what to tell the route.
 pub(super) fn apply(effects: &Effects, rule: &mut Rule) -> Vec<Notice> {
     effects.apply_filters(rule);

@@ -7,12 +7,13 @@ mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_api::tenant_cluster::{DOMAIN, PolicyField, PolicyTarget, RoutePolicySpec};
+use fairlead_api::tenant_cluster::{DOMAIN, Policies, PolicyField, PolicyTarget, RoutePolicySpec};
 use fairlead_proto::Reason;
 use fairlead_runtime::{Entry, Key};
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::status::Overruled;
 pub(super) use self::status::{JOB, Use};
 use super::decode;
 use super::objects::{Meta, Wire};
@@ -42,7 +43,8 @@ impl Watched for Policy {
         let targets = targets.filter_map(|target| PolicyTarget::deserialize(target).ok()).collect();
         let meta = Meta::of(wire.metadata);
         let spec = match meta.guard().is_open() {
-            true => decode::exactly(&wire.spec),
+            // An error names no field within a flattened struct, so the policies are read by themselves first.
+            true => decode::known_fields::<Policies>(&wire.spec).and_then(|_| decode::exactly(&wire.spec)),
             false => Err("an annotation gives it source ranges, which belong in spec.sourceRanges".into()),
         };
         Self { meta, targets, spec, status: wire.status }
@@ -173,8 +175,14 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let mut guard = Guard::default();
         for level in levels {
             let specs = level.policies.iter().filter_map(|&(key, policy)| Some((key, policy.spec.as_ref().ok()?)));
-            for field in specs.clone().flat_map(|(_, spec)| spec.disable.iter().flatten()) {
-                fields.entry(*field).or_default().retain(|(is_binding, ..)| *is_binding);
+            for (key, spec) in specs.clone() {
+                for &field in spec.disable.iter().flatten() {
+                    let inherited = fields.entry(field).or_default();
+                    inherited.retain(|(is_binding, ..)| *is_binding);
+                    if let Some((_, binding, _)) = inherited.first() {
+                        self.cx.out.publish(key, Overruled { field, by: (*binding).clone() });
+                    }
+                }
             }
             let mut taken = BTreeSet::new();
             for (key, spec) in specs {
@@ -212,8 +220,10 @@ impl<'s, 'a> Resolver<'s, 'a> {
 
     fn translate(&mut self, key: &'a Key, spec: &RoutePolicySpec, field: PolicyField) -> &Effects {
         self.translated.entry((key, field)).or_insert_with(|| {
-            let effects = Effects::of(&owner(self.cx, key, &self.route), &spec.policies, field);
-            Effects { guard: effects.guard.on(&format!("{KIND} {key}")), ..effects }
+            let (effects, policy) =
+                (Effects::of(&owner(self.cx, key, &self.route), &spec.policies, field), format!("{KIND} {key}"));
+            let faults = effects.faults.into_iter().map(|fault| fault.on(&policy)).collect();
+            Effects { guard: effects.guard.on(&policy), faults, ..effects }
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The status of a RoutePolicy: one entry for each Gateway through which a target is served.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_API, PolicyField, PolicyTarget};
@@ -33,6 +33,26 @@ pub(in crate::sources::gateway) struct Use {
 }
 
 impl Fact for Use {}
+
+/// On some route, the policy under this key disables a field that a binding policy has.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Overruled {
+    pub field: PolicyField,
+    pub by: Key,
+}
+
+impl Fact for Overruled {}
+
+impl Overruled {
+    fn notice(&self) -> Notice {
+        let (field, by) = (self.field.name(), &self.by);
+        let message = format!(
+            "It cannot disable {field} where the RoutePolicy {by} holds, since that one is binding. Remove {field} \
+             from disable, or ask that policy's owner."
+        );
+        Notice::caution(Reason::IgnoredSettings, message)
+    }
+}
 
 /// A target that is served.
 struct Found {
@@ -117,7 +137,7 @@ fn report(cx: &JobContext, key: &Key) {
             None => {}
         }
     }
-    let (faults, notices) = match &policy.spec {
+    let (faults, mut notices) = match &policy.spec {
         Err(cause) => (vec![unreadable(cause)], Vec::new()),
         Ok(_) if !is_in_use => Default::default(),
         Ok(spec) => {
@@ -125,6 +145,7 @@ fn report(cx: &JobContext, key: &Key) {
             ([guard.faults, faults].concat(), notices)
         }
     };
+    notices.extend(BTreeSet::from_iter(cx.facts::<Overruled>(key)).into_iter().map(Overruled::notice));
     for notice in faults.iter().chain(&notices).chain(ancestors.values().flatten()) {
         cx.out.event_once(&object, &policy.revision.uid, notice);
     }
