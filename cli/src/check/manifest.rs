@@ -20,7 +20,9 @@ pub fn read(mut object: Value, source: &str, namespace: &str, inventory: &mut In
         split => split.map_or("", |(group, _)| group),
     };
     let namesake = inventory.kinds().find(|it| it.kind.eq_ignore_ascii_case(&kind));
-    if let Some(known) = namesake.filter(|it| it.group == group || !group.contains('.')) {
+    // Other projects have kinds of the same names, but not in these groups.
+    let is_meant = !group.contains('.') || group.contains("fairlead") || inventory.kinds().any(|it| it.group == group);
+    if let Some(known) = namesake.filter(|_| is_meant) {
         let expected = known.in_version(known.versions.first().unwrap_or(&"v1")).api_version;
         let is_right = known.kind == kind && known.group == group && !version.is_empty();
         ensure!(is_right, "its kind and apiVersion must be {} and {expected}", known.kind);

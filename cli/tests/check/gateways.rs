@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{check, list};
+use super::{check, ingress, list};
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
@@ -71,4 +71,31 @@ fn a_kind_of_the_same_name_in_another_group_is_not_examined() {
     istio["apiVersion"] = json!("networking.istio.io/v1");
     let checked = check(istio.to_string(), &[]);
     assert_eq!((checked.code, &checked.json()["notExamined"]), (4, &json!({"Gateway.networking.istio.io": 1})));
+}
+
+#[test]
+fn a_policy_in_a_mistaken_group_is_an_error() {
+    for version in ["gateway.networking.k8s.io/v1", "fairlead.io/v1alpha1", "v1alpha1"] {
+        let mut policy = object("RoutePolicy", "guard", json!({}));
+        policy["apiVersion"] = json!(version);
+        let checked = check(list(&[route("HTTPRoute", "a", json!({"name": "front"})), policy]), &[]);
+        assert!(checked.code == 3 && checked.stderr.contains("RoutePolicy and fairlead.dev/v1alpha1"), "{checked:?}");
+    }
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_named_by_its_field() {
+    let mut shop = route("HTTPRoute", "shop", json!({"name": "front"}));
+    shop["spec"]["rules"][0]["backendRefs"][0]["port"] = json!("http");
+    let mut policy = object("RoutePolicy", "limit", json!({"rateLimits": [{"requests": "ten"}]}));
+    policy["apiVersion"] = json!("fairlead.dev/v1alpha1");
+    policy["spec"]["targetRefs"] = json!([{"kind": "HTTPRoute", "name": "shop"}]);
+    let mut old = ingress("old", None);
+    old["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["number"] = json!("80");
+    let checked = check(list(&[shop, policy, old]), &[]);
+    for field in
+        ["backendRefs[0].port", "rateLimits[0].requests", "spec.rules[0].http.paths[0].backend.service.port.number"]
+    {
+        assert!(checked.stdout.contains(&format!("{field}: invalid type")), "{field}: {checked:?}");
+    }
 }
