@@ -31,9 +31,9 @@ use crate::output::Output;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-In a tenant cluster, KIND is service, ingress, gateway, httproute, grpcroute, tlsroute, tcproute, udproute or router.
-In the management cluster it is loadbalancer, route, export, tenant, proxy, addresspool or service, or the kind of a
-tenant's object. Short names and plurals work too. The exit code is 1 if a step is broken.
+In a tenant cluster, KIND is service, ingress, gateway, httproute, grpcroute, tlsroute, tcproute, udproute,
+routepolicy or router. In the management cluster it is loadbalancer, route, export, tenant, proxy, addresspool or
+service, or the kind of a tenant's object. Short names and plurals work too. The exit code is 1 if a step is broken.
 
 Examples:
   kubectl fairlead explain service/web -n shop

@@ -16,6 +16,7 @@ pub enum Kind {
     TlsRoute,
     TcpRoute,
     UdpRoute,
+    RoutePolicy,
     Router,
     LoadBalancer,
     Route,
@@ -26,7 +27,7 @@ pub enum Kind {
 }
 
 /// Each kind with its name, plural, group and short names.
-const KINDS: [(Kind, &str, &str, &str, &[&str]); 15] = [
+const KINDS: [(Kind, &str, &str, &str, &[&str]); 16] = [
     (Kind::Service, "Service", "services", "", &["svc"]),
     (Kind::Ingress, "Ingress", "ingresses", "networking.k8s.io", &["ing"]),
     (Kind::Gateway, "Gateway", "gateways", GATEWAY_API, &["gtw", "gw"]),
@@ -35,6 +36,7 @@ const KINDS: [(Kind, &str, &str, &str, &[&str]); 15] = [
     (Kind::TlsRoute, "TLSRoute", "tlsroutes", GATEWAY_API, &[]),
     (Kind::TcpRoute, "TCPRoute", "tcproutes", GATEWAY_API, &[]),
     (Kind::UdpRoute, "UDPRoute", "udproutes", GATEWAY_API, &[]),
+    (Kind::RoutePolicy, "RoutePolicy", "routepolicies", DOMAIN, &[]),
     (Kind::Router, "Router", "routers", DOMAIN, &[]),
     (Kind::LoadBalancer, "LoadBalancer", "loadbalancers", DOMAIN, &["lb"]),
     (Kind::Route, "Route", "routes", DOMAIN, &[]),

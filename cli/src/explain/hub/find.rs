@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
             Kind::Route => self.named().await?.into_iter().map(Stored::Route).collect(),
             Kind::Export => self.named().await?.into_iter().map(Stored::Export).collect(),
             Kind::Service => self.behind_front().await?.into_iter().map(Stored::Balancer).collect(),
-            Kind::TcpRoute | Kind::UdpRoute | Kind::Router => {
+            Kind::TcpRoute | Kind::UdpRoute | Kind::RoutePolicy | Kind::Router => {
                 let remedy = "Explain it in the tenant cluster, or here the Gateway or HTTPRoute that it is part of";
                 return Err(Exit::NotFound.because(format!("the hub stores no {}. {remedy}", self.target.kind.name())));
             }

@@ -8,6 +8,7 @@ mod ingress;
 mod mirror;
 mod problems;
 mod route;
+mod route_policy;
 mod service;
 mod users;
 
@@ -56,10 +57,11 @@ pub async fn explain(cluster: &Cluster, target: &Target) -> Result<Explanation> 
         Kind::Service => explainer.service(&object).await?,
         Kind::Ingress => explainer.ingress(&object).await?,
         Kind::Gateway => explainer.gateway(&object).await?,
+        Kind::RoutePolicy => explainer.route_policy(&object).await?,
         Kind::Router => explainer.router(&object).await?,
         _ => explainer.route(*kind, &object).await?,
     };
-    let own = if matches!(kind, Kind::Service | Kind::Gateway | Kind::Router) { Stage::Settings } else { Stage::Route };
+    let own = if *kind == Kind::Ingress || Kind::ROUTES.contains(kind) { Stage::Route } else { Stage::Settings };
     let path = explainer.with_problems(*kind, &object, own, path).await;
     let Explainer { agent, notes, .. } = explainer;
     let steps = [agent.step].into_iter().chain(path).collect();

@@ -11,7 +11,7 @@ use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
-const FOLLOWED: usize = 3;
+pub(super) const FOLLOWED: usize = 3;
 
 impl Explainer<'_> {
     pub(super) async fn router(&mut self, router: &Value) -> Result<Vec<Step>> {

@@ -1,7 +1,7 @@
 //! A RoutePolicy from its CRD to its status and its requests. The rest of them is tested with an Envoy on loopback.
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, port};
+use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Question, Service, eventually, port};
 use serde_json::{Value, json};
 
 use super::manifests::{await_answers, gateway, listener, on, route};
@@ -44,6 +44,8 @@ fn a_rule_is_closed_until_its_password_file_exists_and_open_once_its_policy_is_g
     await_references("False");
     eventually("the rule is closed", PATIENCE, || web.expect("/admin", 403));
     assert_eq!(web.expect("/", 200).unwrap().headers["x-frame-options"], "DENY");
+    let explain = |object| Question::to(Cluster::East, &[object, "-n", namespace.name()]);
+    explain("routepolicy/admin").finds("Settings", "InvalidPasswordFile");
 
     let users = json!({ "auth": "a:{SHA}qZk+NkcGgWq6PiVxeFDCbJzQ2J0=" });
     namespace
@@ -52,6 +54,17 @@ fn a_rule_is_closed_until_its_password_file_exists_and_open_once_its_policy_is_g
     await_answers(&web.clone().header("authorization", "Basic YTphYmM="), "/admin", "web");
     web.expect("/admin", 401).unwrap();
     web.expect("/Admin", 403).unwrap();
+    explain("routepolicy/admin").reaches("Backend");
+
+    let unknown = json!({ "errorPages": { "serviceName": "none", "codes": [404] } });
+    namespace.apply(policy("all", json!({ "kind": "Gateway", "name": "front" }), unknown));
+    for object in ["routepolicy/all", "httproute/shop"] {
+        eventually(&format!("explain {object} finds that the pages are left out"), PATIENCE, || {
+            let run = explain(object).ask(&[]);
+            ensure!(run.code == 0 && run.stdout.contains("served without spec.errorPages"), "{run}");
+            Ok(())
+        });
+    }
 
     policies.delete("admin").unwrap();
     await_answers(&web, "/admin", "web");

@@ -8,7 +8,7 @@ use std::{fs, thread};
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use fairlead_e2e::{Authority, Cluster, Echo, Family, PATIENCE, Program, Run, Web, eventually, plan, status};
+use fairlead_e2e::{Authority, Cluster, Echo, Family, PATIENCE, Program, Question, Run, Web, eventually, plan, status};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -80,6 +80,10 @@ impl Stage {
             .namespace
             .apply(json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": name }, "data": data }));
     }
+}
+
+fn explain(stage: &Stage, object: &str) -> Question {
+    Question::to(Cluster::West, &[object, "-n", stage.site.namespace.name()])
 }
 
 /// The Secret and the annotations are those of Longhorn's recipe for its UI.
@@ -155,6 +159,8 @@ fn a_header_chooses_the_canary(stage: &Stage) {
     for web in [web.clone().header("x-canary", "never"), web.clone().header("x-canary", "other"), web] {
         assert_eq!(web.echo("/").unwrap()["name"], "web");
     }
+    let answer = explain(stage, "ingress/canary").reaches("Route");
+    assert!(answer["notes"].to_string().contains("explain its main Ingress"), "{answer}");
 }
 
 fn a_cookie_keeps_a_client_on_one_pod(stage: &Stage) {
@@ -188,13 +194,16 @@ fn a_host_is_passed_through_beside_a_terminated_one(stage: &Stage) {
     let _nginx =
         Program::nginx("west-1", &format!("http {{ server {{ listen {node}:{PORT} ssl; {tls} return 204; }} }}"));
     stage.site.namespace.service_for("vault", node, PORT);
-    stage.site.namespace.apply(stage.ingress("vault", "vault", &[("ssl-passthrough", "true")]));
+    let mut vault = stage.ingress("vault", "vault", &[("ssl-passthrough", "true")]);
+    vault["spec"]["tls"] = json!([{ "hosts": [stage.site.host("vault")] }]);
+    stage.site.namespace.apply(vault);
     let terminated = stage.serve_with_tls("terminated", &[]);
 
     let passed = stage.site.web(stage.address, 443, "vault").tls(&authority);
     answers(&passed, "/", 204);
     assert_eq!(passed.peer_certificate().unwrap(), own.der());
     assert_eq!(reaches(&terminated, "/", "web")["headers"]["x-forwarded-proto"], "https");
+    explain(stage, "ingress/vault").reaches("Route");
 }
 
 fn a_client_needs_a_certificate_of_the_named_authority(stage: &Stage) {

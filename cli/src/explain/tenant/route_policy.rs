@@ -1,0 +1,58 @@
+//! A RoutePolicy: whether it is in force, and the paths of the objects that it targets.
+
+use anyhow::Result;
+use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_CONTROLLER, RESOLVED_REFS};
+use fairlead_proto::Reason;
+use serde_json::Value;
+
+use super::backend::permitted;
+use super::users::FOLLOWED;
+use super::{Explainer, condition, fails, get, items, key, text};
+use crate::explain::step::{Health, Stage, Step};
+use crate::explain::target::Kind;
+use crate::output::count;
+
+impl Explainer<'_> {
+    pub(super) async fn route_policy(&mut self, policy: &Value) -> Result<Vec<Step>> {
+        let ((namespace, name), kind) = (key(policy), Kind::RoutePolicy.name());
+        let title = format!("{kind}/{name}");
+        if self.is_off("--gateway-api") {
+            let step =
+                Step::at(Stage::Settings, title).broken(Reason::NotServed, "the agent does not serve Gateway API");
+            return Ok(vec![step.remedied_by("Turn on gatewayAPI.enabled in the agent's chart.")]);
+        }
+        let entries = items(&policy["status"]["ancestors"]).filter(|it| it["controllerName"] == GATEWAY_CONTROLLER);
+        let conditions = entries.flat_map(|entry| [ACCEPTED, RESOLVED_REFS].map(|it| condition(policy, entry, it)));
+        let conditions: Vec<_> = conditions.flatten().collect();
+        let mut steps = vec![self.settings(Stage::Settings, &title, conditions.first().copied())];
+        // The agent's list of problems is more exact, since it says whether requests fail.
+        if self.problems(kind, policy).await.is_err() {
+            for failed in conditions.into_iter().filter(fails) {
+                self.blame(&mut steps, Stage::Settings, Health::Broken, failed);
+            }
+        }
+
+        let mut targets = Vec::new();
+        for target in items(&policy["spec"]["targetRefs"]).map(|it| (text(&it["kind"]), text(&it["name"]))) {
+            targets.extend((!targets.contains(&target)).then_some(target));
+        }
+        for &(kind, name) in targets.iter().take(FOLLOWED) {
+            let Some(kind) = Kind::parse(kind) else {
+                self.notes.push(format!("explain a route of the {kind} {name} to follow its requests"));
+                continue;
+            };
+            match permitted(get(self.cluster, kind.resource(), Some(namespace), name).await)? {
+                Some(Some(gateway)) if kind == Kind::Gateway => steps.extend(self.gateway(&gateway).await?),
+                Some(Some(route)) => steps.extend(self.route(kind, &route).await?),
+                // The policy's own step says that a target is missing.
+                Some(None) => {}
+                None => steps.push(Step::at(Stage::Route, name).unknown(format!("you may not read {}s", kind.name()))),
+            }
+        }
+        if targets.len() > FOLLOWED {
+            let more = count(targets.len() - FOLLOWED, "more target");
+            steps.push(Step::at(Stage::Route, "").unknown(format!("{more} not followed")));
+        }
+        Ok(steps)
+    }
+}
