@@ -46,7 +46,7 @@ async fn the_most_specific_policy_wins_field_by_field() {
 async fn a_route_lifts_the_guard_of_its_gateway_unless_that_is_binding() {
     let rig = Rig::start().await;
     let mut cluster = shop(&rig).await;
-    let own = policy("route", "HTTPRoute shop", "disable: [sourceRanges]");
+    let own = policy("route", "HTTPRoute shop", "disable: [sourceRanges, maxBodySize]");
     let own = own + &policy("rule", "HTTPRoute shop admin", "sourceRanges: {allow: [127.88.0.2/31]}");
     cluster.apply(&(policy("gateway", "Gateway front", BUT_THE_THIRD) + &own)).await;
     assert_eq!(
@@ -54,15 +54,19 @@ async fn a_route_lifts_the_guard_of_its_gateway_unless_that_is_binding() {
         ["web web web", "403 web web"]
     );
     assert_eq!(cluster.problems(), [""; 0]);
-    cluster.apply(&policy("gateway", "Gateway front", &format!("binding: true, {BUT_THE_THIRD}"))).await;
+    cluster
+        .apply(&policy("gateway", "Gateway front", &format!("binding: true, maxBodySize: 1Ki, {BUT_THE_THIRD}")))
+        .await;
     assert_eq!(
         [by_client(&cluster, "shop.test/").await, by_client(&cluster, "shop.test/admin").await],
         ["web web 403", "403 web 403"]
     );
     assert_eq!(cluster.outcome_from(0, "shop.test/Admin;x").await, "403");
-    let overruled = "cannot disable sourceRanges where the RoutePolicy shop/gateway holds";
-    cluster.assert_told("RoutePolicy route", overruled);
-    assert!(cluster.status("RoutePolicy", "route").to_string().contains(overruled));
+    for field in ["sourceRanges", "maxBodySize"] {
+        let overruled = format!("cannot disable {field} where the RoutePolicy shop/gateway holds");
+        cluster.assert_told("RoutePolicy route", &overruled);
+        assert!(cluster.status("RoutePolicy", "route").to_string().contains(&overruled));
+    }
 }
 
 #[tokio::test]
@@ -125,18 +129,20 @@ async fn a_route_is_told_which_rules_a_policy_closes_and_which_policy_is_left_ou
     let rig = Rig::start().await;
     let mut cluster = shop(&rig).await;
     let missing = "basicAuth: {secretName: missing}";
-    for (target, fields, told) in [
-        ("HTTPRoute shop admin", missing, r#"The rule "admin" is closed. On the RoutePolicy shop/p: Every client"#),
-        ("Gateway front", missing, "InvalidPasswordFile: On the RoutePolicy shop/p: Every client"),
-        (
-            "Gateway front",
-            "rateLimits: [{requests: 0}]",
-            "On the RoutePolicy shop/p: Requests are served without spec.rateLimits, which cannot be honoured. \
-             Correct it: the number of requests",
-        ),
+    let closed = "InvalidPasswordFile: On the RoutePolicy shop/p: Every client is refused";
+    let left_out = "Invalid: On the RoutePolicy shop/p: Requests are served without spec.rateLimits, which cannot be \
+                    honoured. Correct it: the number of requests";
+    for (target, fields, start, part) in [
+        ("Gateway front", missing, closed, None),
+        ("Gateway front inner", missing, closed, Some("some of this route's listeners.")),
+        ("HTTPRoute shop admin", missing, closed, Some(r#"the rule "admin"."#)),
+        ("HTTPRoute shop rest", "rateLimits: [{requests: 0}]", left_out, Some(r#"the rule "rest"."#)),
     ] {
         cluster.apply(&policy("p", target, fields)).await;
-        cluster.assert_told("HTTPRoute shop", told);
+        let problems = cluster.problems();
+        let told = problems.iter().find(|it| it.starts_with(&format!("HTTPRoute shop: {start}")));
+        let told = told.unwrap_or_else(|| panic!("{target}: {problems:#?}"));
+        assert_eq!(told.split_once("This concerns only ").map(|(_, part)| part), part);
     }
 }
 

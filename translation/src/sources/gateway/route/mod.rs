@@ -27,7 +27,7 @@ use self::kinds::Stored;
 pub(super) use self::kinds::{RouteKind, absent_kinds, register};
 use self::parents::Binding;
 pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, ParentListener, suggest_parent};
-use self::policies::{ListenerPolicies, RoutePolicies};
+use self::policies::{ListenerPolicies, PolicyFaults, RoutePolicies};
 use self::rules::Translation;
 use self::status::Outcome;
 use super::layout::Request;
@@ -35,7 +35,7 @@ use super::{annotations, backend_tls, conditions};
 use crate::annotations::Guard;
 use crate::backend::{Client, Traffic};
 use crate::catalog::Id;
-use crate::engine::{Fact, JobContext, Reader, origin};
+use crate::engine::{Fact, JobContext, KnownProblem, Reader, origin};
 use crate::notice::Notice;
 
 /// A route and what it refers to often come from one file, and their watches deliver them in either order.
@@ -160,8 +160,10 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
     }
     let mut backends =
         Backends { context, attached, client_certificate, guard: Guard::default(), found: Found::default() };
+    let mut policy_faults = PolicyFaults::default();
     let mut translated = (0..).zip(&sets).map(|(rule_set, listeners)| {
-        let mut one = rules::translate(&mut backends, &guard, upgrades, |rule| policies.of_rule(listeners, rule));
+        let effects_of = |rule: Option<&str>| policies.of_rule(listeners, rule);
+        let mut one = rules::translate(&mut backends, &guard, upgrades, &mut policy_faults, effects_of);
         one.rules.extend(policies::www_redirects(&context.route.hostnames).filter(|_| one.www_redirect));
         one.rules.iter_mut().for_each(|rule| rule.rule_set = rule_set);
         one
@@ -173,6 +175,14 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
         .extend(www_redirect.then(|| policies::idle_www_redirect(&context.route.hostnames, bindings)).flatten());
     if context.kind.carries_requests() {
         rules.extend(translated.flat_map(|other| other.rules));
+    }
+    for fault in policy_faults.notices() {
+        if fault.fails {
+            backends.found.closures.push(fault);
+        } else {
+            // It gets no Event, since the policy has one and may hold for thousands of routes.
+            context.cx.out.report(KnownProblem::new(&context.target, &fault));
+        }
     }
     let mut closures = guard.faults.clone();
     if !context.kind.carries_requests() {

@@ -1,5 +1,7 @@
 //! Applies RoutePolicies to a route. Its listeners may have different policies, and each set of them gets its own rules.
 
+use std::collections::BTreeMap;
+
 use fairlead_proto::filter::Kind;
 use fairlead_proto::{Reason, Rule, hostnames};
 use fairlead_runtime::Key;
@@ -108,33 +110,40 @@ impl<'s, 'a> RoutePolicies<'s, 'a> {
     }
 }
 
-/// The guards that cannot be honoured, each with the rules that it closes.
-pub(super) struct Closures {
-    rules: usize,
-    faults: Vec<(Notice, Vec<String>)>,
+/// The policies of one route that cannot be honoured, each with the rules that it concerns.
+#[derive(Default)]
+pub(super) struct PolicyFaults {
+    /// Each rule, and on how many sets of listeners it has been seen.
+    rules: BTreeMap<String, usize>,
+    faults: Vec<(Notice, BTreeMap<String, usize>)>,
 }
 
-impl Closures {
-    pub fn among(rules: usize) -> Self {
-        Self { rules, faults: Vec::new() }
-    }
-
-    pub fn add(&mut self, fault: &Notice, rule: &str) {
-        match self.faults.iter_mut().find(|(known, _)| known == fault) {
-            Some((_, rules)) => rules.push(rule.into()),
-            None => self.faults.push((fault.clone(), vec![rule.into()])),
+impl PolicyFaults {
+    /// Takes in what the policies do to one rule on one set of listeners.
+    pub fn add(&mut self, rule: &str, effects: &Effects) {
+        *self.rules.entry(rule.into()).or_default() += 1;
+        for fault in effects.guard.faults.iter().chain(&effects.faults) {
+            let place = self.faults.iter().position(|(known, _)| known == fault).unwrap_or_else(|| {
+                self.faults.push((fault.clone(), BTreeMap::new()));
+                self.faults.len() - 1
+            });
+            *self.faults[place].1.entry(rule.into()).or_default() += 1;
         }
     }
 
-    /// One notice for each guard. It names the closed rules, unless all are closed.
+    /// One notice for each fault, which says where the fault is unless that is everywhere.
     pub fn notices(self) -> impl Iterator<Item = Notice> {
         self.faults.into_iter().map(move |(fault, rules)| {
-            let closed = match &rules[..] {
-                all if all.len() >= self.rules => return fault,
-                [one] => format!("rule {one} is"),
-                some => format!("rules {} are", some.join(", ")),
+            let names = Vec::from_iter(rules.keys().map(String::as_str)).join(", ");
+            let noun = if rules.len() == 1 { "rule" } else { "rules" };
+            let some_listeners = rules.iter().any(|(rule, sets)| self.rules.get(rule) > Some(sets));
+            let part = match (rules.len() < self.rules.len(), some_listeners) {
+                (false, false) => return fault,
+                (false, true) => "some of this route's listeners".into(),
+                (true, false) => format!("the {noun} {names}"),
+                (true, true) => format!("the {noun} {names}, on some listeners"),
             };
-            Notice { message: format!("The {closed} closed. {}", fault.message), ..fault }
+            Notice { message: format!("{} This concerns only {part}.", fault.message), ..fault }
         })
     }
 }

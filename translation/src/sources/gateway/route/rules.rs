@@ -11,12 +11,11 @@ use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry}
 use serde_json::{Value, json};
 
 use super::backends::{BackendRef, Backends, Target};
-use super::policies::Closures;
-use super::{RouteContext, RouteKind, backends, filters, matches, persistence, policies};
+use super::policies::PolicyFaults;
+use super::{RouteKind, backends, filters, matches, persistence, policies};
 use crate::annotations::Guard;
 use crate::backend;
 use crate::backend::{Client, Traffic};
-use crate::engine::KnownProblem;
 use crate::notice::{Notice, quoted};
 use crate::policies::Effects;
 use crate::sources::gateway::decode;
@@ -43,22 +42,19 @@ pub(super) fn translate(
     backends: &mut Backends,
     guard: &Guard,
     upgrades: &[String],
+    policy_faults: &mut PolicyFaults,
     mut effects_of: impl FnMut(Option<&str>) -> Effects,
 ) -> Translation {
     let (kind, route) = (backends.context.kind, backends.context.route);
     let given = route.rules();
     let mut translation = Translation { any_honoured: given.is_empty(), ..Default::default() };
     backends.guard = guard.clone();
-    let mut closures = Closures::among(given.len());
     for (index, mut value) in given.into_iter().enumerate() {
         let label = value["name"].as_str().map_or_else(|| format!("spec.rules[{index}]"), quoted);
         let effects = if kind.carries_requests() { effects_of(value["name"].as_str()) } else { Effects::default() };
         if kind.carries_requests() {
             backends.guard = guard.clone().and(&effects.guard);
-            effects.guard.faults.iter().for_each(|fault| closures.add(fault, &label));
-            // The route gets no Event for these, since the policy has one and may hold for thousands of routes.
-            let RouteContext { cx, target, .. } = backends.context;
-            effects.faults.iter().for_each(|fault| cx.out.report(KnownProblem::new(target, fault)));
+            policy_faults.add(&label, &effects);
             translation.www_redirect |= effects.www_redirect;
         }
         backends.add_guards_of(&value);
@@ -126,7 +122,6 @@ pub(super) fn translate(
             }
         }
     }
-    backends.found.closures.extend(closures.notices());
     if kind == RouteKind::Grpc {
         translation.rules = translation.rules.into_iter().flat_map(for_calls_first).collect();
     }

@@ -160,11 +160,12 @@ pub(super) struct Resolver<'s, 'a> {
     /// Stands for the route, whose requests a rate limit may count apart.
     route: String,
     translated: BTreeMap<(&'a Key, PolicyField), Effects>,
+    overruled: BTreeMap<&'a Key, Overruled>,
 }
 
 impl<'s, 'a> Resolver<'s, 'a> {
     pub fn new(cx: &'s JobContext<'a>, route: String) -> Self {
-        Self { cx, route, translated: BTreeMap::new() }
+        Self { cx, route, translated: BTreeMap::new(), overruled: BTreeMap::new() }
     }
 
     /// What the policies on `levels`, the widest first, do together. A stream has no requests, and so takes only
@@ -180,7 +181,10 @@ impl<'s, 'a> Resolver<'s, 'a> {
                     let inherited = fields.entry(field).or_default();
                     inherited.retain(|(is_binding, ..)| *is_binding);
                     if let Some((_, binding, _)) = inherited.first() {
-                        self.cx.out.publish(key, Overruled { field, by: (*binding).clone() });
+                        let all = self.overruled.entry(key).or_default();
+                        if all.0.insert((field, (*binding).clone())) {
+                            self.cx.out.publish(key, all.clone());
+                        }
                     }
                 }
             }

@@ -34,24 +34,22 @@ pub(in crate::sources::gateway) struct Use {
 
 impl Fact for Use {}
 
-/// On some route, the policy under this key disables a field that a binding policy has.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Overruled {
-    pub field: PolicyField,
-    pub by: Key,
-}
+/// The fields that the policy under this key disables in vain on some route, each with the policy that binds it.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Overruled(pub BTreeSet<(PolicyField, Key)>);
 
 impl Fact for Overruled {}
 
-impl Overruled {
-    fn notice(&self) -> Notice {
-        let (field, by) = (self.field.name(), &self.by);
+fn overruled(cx: &Reader, key: &Key) -> Vec<Notice> {
+    let notice = |(field, by): &(PolicyField, Key)| {
+        let field = field.name();
         let message = format!(
             "It cannot disable {field} where the RoutePolicy {by} holds, since that one is binding. Remove {field} \
              from disable, or ask that policy's owner."
         );
         Notice::caution(Reason::IgnoredSettings, message)
-    }
+    };
+    BTreeSet::from_iter(cx.facts::<Overruled>(key).flat_map(|it| &it.0)).into_iter().map(notice).collect()
 }
 
 /// A target that is served.
@@ -145,7 +143,7 @@ fn report(cx: &JobContext, key: &Key) {
             ([guard.faults, faults].concat(), notices)
         }
     };
-    notices.extend(BTreeSet::from_iter(cx.facts::<Overruled>(key)).into_iter().map(Overruled::notice));
+    notices.extend(overruled(cx, key));
     for notice in faults.iter().chain(&notices).chain(ancestors.values().flatten()) {
         cx.out.event_once(&object, &policy.revision.uid, notice);
     }

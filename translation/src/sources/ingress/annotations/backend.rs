@@ -162,7 +162,7 @@ fn error_pages(reader: &Reader, service: Option<&Key>) -> Option<ErrorPagePolicy
     let codes = |text| values::items(text).map(number).collect();
     let codes =
         reader.setting("custom-http-errors", codes).filter(|_| !reader.is_on("disable-proxy-intercept-errors"))?;
-    if service.is_none() {
+    if reader.text("default-backend").is_none() {
         let message = format!(
             "The annotation {} has no effect without default-backend. Name the Service that has the pages there.",
             reader.key("custom-http-errors")
