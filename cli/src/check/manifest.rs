@@ -1,7 +1,9 @@
 //! Turns a document of a file into the object that an API server would store.
 
 use anyhow::{Context, Result, bail, ensure};
+use fairlead_api::tenant_cluster::DOMAIN;
 use fairlead_proto::{Reason, names};
+use fairlead_translation::cache::Source;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::networking::v1::IngressSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -20,11 +22,16 @@ pub fn read(mut object: Value, source: &str, namespace: &str, inventory: &mut In
         split => split.map_or("", |(group, _)| group),
     };
     let namesake = inventory.kinds().find(|it| it.kind.eq_ignore_ascii_case(&kind));
-    // Other projects have kinds of the same names, but not in these groups.
-    let is_meant = !group.contains('.') || group.contains("fairlead") || inventory.kinds().any(|it| it.group == group);
-    if let Some(known) = namesake.filter(|_| is_meant) {
+    // Other projects have kinds of the same names, but not in such groups.
+    let is_meant = |known: &Source| {
+        let is_misspelt = group.contains("fairlead") || strsim::damerau_levenshtein(group, known.group) <= 2;
+        !group.contains('.') || group.ends_with("k8s.io") || is_misspelt
+    };
+    if let Some(known) = namesake.filter(is_meant) {
         let expected = known.in_version(known.versions.first().unwrap_or(&"v1")).api_version;
-        let is_right = known.kind == kind && known.group == group && !version.is_empty();
+        // Other groups have more versions than Fairlead watches.
+        let has_version = if group == DOMAIN { version == expected } else { !version.is_empty() };
+        let is_right = known.kind == kind && known.group == group && has_version;
         ensure!(is_right, "its kind and apiVersion must be {} and {expected}", known.kind);
     } else {
         let name = match namesake {

@@ -74,8 +74,10 @@ fn a_kind_of_the_same_name_in_another_group_is_not_examined() {
 }
 
 #[test]
-fn a_policy_in_a_mistaken_group_is_an_error() {
-    for version in ["gateway.networking.k8s.io/v1", "fairlead.io/v1alpha1", "v1alpha1"] {
+fn a_policy_with_a_mistaken_api_version_is_an_error() {
+    let groups = ["gateway.networking.k8s.io", "gateway.networking.x-k8s.io", "fairlead.io", "failead.dev"];
+    let others = ["fairlead.dev/v1", "v1alpha1"].map(String::from);
+    for version in groups.map(|group| format!("{group}/v1alpha1")).into_iter().chain(others) {
         let mut policy = object("RoutePolicy", "guard", json!({}));
         policy["apiVersion"] = json!(version);
         let checked = check(list(&[route("HTTPRoute", "a", json!({"name": "front"})), policy]), &[]);

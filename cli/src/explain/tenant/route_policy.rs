@@ -41,13 +41,17 @@ impl Explainer<'_> {
                 self.notes.push(format!("explain a route of the {kind} {name} to follow its requests"));
                 continue;
             };
-            match permitted(get(self.cluster, kind.resource(), Some(namespace), name).await)? {
-                Some(Some(gateway)) if kind == Kind::Gateway => steps.extend(self.gateway(&gateway).await?),
-                Some(Some(route)) => steps.extend(self.route(kind, &route).await?),
-                // The policy's own step says that a target is missing.
-                Some(None) => {}
-                None => steps.push(Step::at(Stage::Route, name).unknown(format!("you may not read {}s", kind.name()))),
-            }
+            let Some(found) = permitted(get(self.cluster, kind.resource(), Some(namespace), name).await)? else {
+                steps.push(Step::at(Stage::Route, name).unknown(format!("you may not read {}s", kind.name())));
+                continue;
+            };
+            // The policy's own step says that a target is missing.
+            let Some(target) = found else { continue };
+            let (own, path) = match kind {
+                Kind::Gateway => (Stage::Settings, self.gateway(&target).await?),
+                _ => (Stage::Route, self.route(kind, &target).await?),
+            };
+            steps.extend(self.with_problems(kind, &target, own, path).await);
         }
         if targets.len() > FOLLOWED {
             let more = count(targets.len() - FOLLOWED, "more target");
