@@ -18,6 +18,13 @@ import (
 // The tests of the five Gateway profiles in the pinned release.
 const expectedTests = 147
 
+// These tests let every Gateway of the suite use a Secret that other tests expect to be refused, so they run alone.
+var grantTheSharedSecret = []string{
+	"GatewaySecretReferenceGrantAllInNamespace",
+	"GatewaySecretReferenceGrantSpecific",
+	"ListenerSetReferenceGrant",
+}
+
 func TestConformance(t *testing.T) {
 	chosen := choose(t, flag.Args())
 	options := upstream.DefaultOptions(t)
@@ -66,6 +73,9 @@ func choose(t *testing.T, names []string) []suite.ConformanceTest {
 	})
 	if len(all) != expectedTests {
 		t.Fatalf("the suite has %d Gateway tests, and %d are expected", len(all), expectedTests)
+	}
+	for i, test := range all {
+		all[i].Parallel = test.Parallel && !slices.Contains(grantTheSharedSecret, test.ShortName)
 	}
 	if len(names) == 0 {
 		return all
