@@ -132,6 +132,7 @@ async fn pods_take_turns_or_are_chosen_by_a_hash() {
     pods(&mut cluster).await;
     cluster.put(site("turns", &["load-balance: round_robin"]));
     cluster.put(site("hash", &["upstream-hash-by: $http_x_user"]));
+    cluster.put(site("client", &["upstream-hash-by: $remote_addr"]));
     cluster.serve().await;
     let turns = outcomes(&cluster, "turns.test/", 12).await;
     assert!(turns.windows(3).all(|three| BTreeSet::from_iter(three).len() == 3), "{turns:?}");
@@ -140,6 +141,15 @@ async fn pods_take_turns_or_are_chosen_by_a_hash() {
         let pods = BTreeSet::from_iter(outcomes(&cluster, &format!("hash.test/|x-user: {user}"), 3).await);
         assert_eq!(pods.len(), 1);
         chosen.extend(pods);
+    }
+    assert!(chosen.len() > 1);
+    chosen.clear();
+    for client in 0..20 {
+        let pod = cluster.outcome_from(client, "client.test/").await;
+        for _ in 0..3 {
+            assert_eq!(cluster.outcome_from(client, "client.test/").await, pod);
+        }
+        chosen.insert(pod);
     }
     assert!(chosen.len() > 1);
 }
