@@ -57,12 +57,16 @@ pub async fn explain(cluster: &Cluster, target: &Target) -> Result<Explanation> 
         Kind::Service => explainer.service(&object).await?,
         Kind::Ingress => explainer.ingress(&object).await?,
         Kind::Gateway => explainer.gateway(&object).await?,
-        Kind::RoutePolicy => explainer.route_policy(&object).await?,
+        Kind::RoutePolicy => explainer.route_policy(&object).await,
         Kind::Router => explainer.router(&object).await?,
         _ => explainer.route(*kind, &object).await?,
     };
     let own = if *kind == Kind::Ingress || Kind::ROUTES.contains(kind) { Stage::Route } else { Stage::Settings };
-    let path = explainer.with_problems(*kind, &object, own, path).await;
+    let mut path = explainer.with_problems(*kind, &object, own, path).await;
+    // A target repeats its policy's problems, so it comes only after they are marked on the policy.
+    if *kind == Kind::RoutePolicy {
+        path.extend(explainer.targets(&object).await?);
+    }
     let Explainer { agent, notes, .. } = explainer;
     let steps = [agent.step].into_iter().chain(path).collect();
     Ok(Findings { tenant: agent.tenant, steps, notes }.about(*kind, Some(namespace), name))

@@ -13,13 +13,13 @@ use crate::explain::target::Kind;
 use crate::output::count;
 
 impl Explainer<'_> {
-    pub(super) async fn route_policy(&mut self, policy: &Value) -> Result<Vec<Step>> {
-        let ((namespace, name), kind) = (key(policy), Kind::RoutePolicy.name());
-        let title = format!("{kind}/{name}");
+    pub(super) async fn route_policy(&mut self, policy: &Value) -> Vec<Step> {
+        let kind = Kind::RoutePolicy.name();
+        let title = format!("{kind}/{}", key(policy).1);
         if self.is_off("--gateway-api") {
             let step =
                 Step::at(Stage::Settings, title).broken(Reason::NotServed, "the agent does not serve Gateway API");
-            return Ok(vec![step.remedied_by("Turn on gatewayAPI.enabled in the agent's chart.")]);
+            return vec![step.remedied_by("Turn on gatewayAPI.enabled in the agent's chart.")];
         }
         let entries = items(&policy["status"]["ancestors"]).filter(|it| it["controllerName"] == GATEWAY_CONTROLLER);
         let conditions = entries.flat_map(|entry| [ACCEPTED, RESOLVED_REFS].map(|it| condition(policy, entry, it)));
@@ -31,8 +31,12 @@ impl Explainer<'_> {
                 self.blame(&mut steps, Stage::Settings, Health::Broken, failed);
             }
         }
+        steps
+    }
 
-        let mut targets = Vec::new();
+    /// The paths of a policy's first few targets.
+    pub(super) async fn targets(&mut self, policy: &Value) -> Result<Vec<Step>> {
+        let (namespace, mut targets, mut steps) = (key(policy).0, Vec::new(), Vec::new());
         for target in items(&policy["spec"]["targetRefs"]).map(|it| (text(&it["kind"]), text(&it["name"]))) {
             targets.extend((!targets.contains(&target)).then_some(target));
         }

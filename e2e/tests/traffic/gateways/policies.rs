@@ -54,7 +54,7 @@ fn a_rule_is_closed_until_its_password_file_exists_and_open_once_its_policy_is_g
     await_answers(&web.clone().header("authorization", "Basic YTphYmM="), "/admin", "web");
     web.expect("/admin", 401).unwrap();
     web.expect("/Admin", 403).unwrap();
-    explain("routepolicy/admin").reaches("Backend");
+    explain("routepolicy/admin").reaches("Pods");
 
     let unknown = json!({ "errorPages": { "serviceName": "none", "codes": [404] } });
     namespace.apply(policy("all", json!({ "kind": "Gateway", "name": "front" }), unknown));
