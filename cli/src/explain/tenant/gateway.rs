@@ -62,18 +62,24 @@ impl Explainer<'_> {
         }
     }
 
+    /// The broken step of the object `name`, if the agent does not serve Gateway API.
+    pub(super) fn without_gateway_api(&self, name: &str) -> Option<Step> {
+        let step = Step::at(Stage::Settings, name).broken(Reason::NotServed, "the agent does not serve Gateway API");
+        self.is_off("--gateway-api").then(|| step.remedied_by("Turn on gatewayAPI.enabled in the agent's chart."))
+    }
+
     /// Why Fairlead does not serve a Gateway, if it does not.
     pub(super) async fn unserved(&self, gateway: &Value) -> Result<Option<Step>> {
         let name = text(&gateway["spec"]["gatewayClassName"]);
         let class = permitted(get(self.cluster, (GATEWAY_API, "GatewayClass"), None, name).await)?;
-        let use_ours = "Set the Gateway's gatewayClassName to a class of Fairlead's, such as fairlead.";
-        let (message, remedy) = match class {
-            _ if self.is_off("--gateway-api") => {
-                ("the agent does not serve Gateway API".into(), "Turn on gatewayAPI.enabled in the agent's chart.")
-            }
-            Some(None) => (format!("there is no GatewayClass {name}"), use_ours),
+        if let Some(step) = self.without_gateway_api(key(gateway).1) {
+            return Ok(Some(step));
+        }
+        let remedy = "Set the Gateway's gatewayClassName to a class of Fairlead's, such as fairlead.";
+        let message = match class {
+            Some(None) => format!("there is no GatewayClass {name}"),
             Some(Some(class)) if class["spec"]["controllerName"] != GATEWAY_CONTROLLER => {
-                (format!("the GatewayClass {name} belongs to {}", text(&class["spec"]["controllerName"])), use_ours)
+                format!("the GatewayClass {name} belongs to {}", text(&class["spec"]["controllerName"]))
             }
             _ => return Ok(None),
         };

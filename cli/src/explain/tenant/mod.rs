@@ -61,8 +61,7 @@ pub async fn explain(cluster: &Cluster, target: &Target) -> Result<Explanation> 
         Kind::Router => explainer.router(&object).await?,
         _ => explainer.route(*kind, &object).await?,
     };
-    let own = if *kind == Kind::Ingress || Kind::ROUTES.contains(kind) { Stage::Route } else { Stage::Settings };
-    let mut path = explainer.with_problems(*kind, &object, own, path).await;
+    let mut path = explainer.with_problems(*kind, &object, path).await;
     // A target repeats its policy's problems, so it comes only after they are marked on the policy.
     if *kind == Kind::RoutePolicy {
         path.extend(explainer.targets(&object).await?);

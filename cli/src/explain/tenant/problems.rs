@@ -18,14 +18,10 @@ impl Explainer<'_> {
             .listed)
     }
 
-    /// Marks each problem of `object` on its path. One that concerns no particular step goes to that of `otherwise`.
-    pub(super) async fn with_problems(
-        &self,
-        kind: Kind,
-        object: &Value,
-        otherwise: Stage,
-        mut steps: Vec<Step>,
-    ) -> Vec<Step> {
+    /// Marks each problem of `object` on its path. One that concerns no particular step goes to the object's own.
+    pub(super) async fn with_problems(&self, kind: Kind, object: &Value, mut steps: Vec<Step>) -> Vec<Step> {
+        let is_route = kind == Kind::Ingress || Kind::ROUTES.contains(&kind);
+        let otherwise = if is_route { Stage::Route } else { Stage::Settings };
         match self.problems(kind.name(), object).await {
             Ok(problems) if kind == Kind::Service => apply(&mut steps, otherwise, problems),
             Ok(problems) => apply(&mut steps, otherwise, self.with_causes(object, problems).await),

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_CONTROLLER, RESOLVED_REFS};
-use fairlead_proto::Reason;
 use serde_json::Value;
 
 use super::backend::permitted;
@@ -16,10 +15,8 @@ impl Explainer<'_> {
     pub(super) async fn route_policy(&mut self, policy: &Value) -> Vec<Step> {
         let kind = Kind::RoutePolicy.name();
         let title = format!("{kind}/{}", key(policy).1);
-        if self.is_off("--gateway-api") {
-            let step =
-                Step::at(Stage::Settings, title).broken(Reason::NotServed, "the agent does not serve Gateway API");
-            return vec![step.remedied_by("Turn on gatewayAPI.enabled in the agent's chart.")];
+        if let Some(step) = self.without_gateway_api(&title) {
+            return vec![step];
         }
         let entries = items(&policy["status"]["ancestors"]).filter(|it| it["controllerName"] == GATEWAY_CONTROLLER);
         let conditions = entries.flat_map(|entry| [ACCEPTED, RESOLVED_REFS].map(|it| condition(policy, entry, it)));
@@ -51,11 +48,11 @@ impl Explainer<'_> {
             };
             // The policy's own step says that a target is missing.
             let Some(target) = found else { continue };
-            let (own, path) = match kind {
-                Kind::Gateway => (Stage::Settings, self.gateway(&target).await?),
-                _ => (Stage::Route, self.route(kind, &target).await?),
+            let path = match kind {
+                Kind::Gateway => self.gateway(&target).await?,
+                _ => self.route(kind, &target).await?,
             };
-            steps.extend(self.with_problems(kind, &target, own, path).await);
+            steps.extend(self.with_problems(kind, &target, path).await);
         }
         if targets.len() > FOLLOWED {
             let more = count(targets.len() - FOLLOWED, "more target");

@@ -64,7 +64,7 @@ impl Explainer<'_> {
         let mut steps = Vec::new();
         for (of, user) in users.iter().take(FOLLOWED) {
             let path = if *of == Kind::Ingress { self.ingress(user).await? } else { self.route(*of, user).await? };
-            steps.extend(self.with_problems(*of, user, Stage::Route, path).await);
+            steps.extend(self.with_problems(*of, user, path).await);
         }
         if users.len() > FOLLOWED {
             let more = count(users.len() - FOLLOWED, "more route");
