@@ -1,5 +1,6 @@
 //! Sends traffic. Every socket is opened here, after the guard has passed its target.
 
+use std::io;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream, UdpSocket};
 use std::str::FromStr;
@@ -89,7 +90,18 @@ impl Probe {
     }
 
     /// A connected TCP stream.
+    ///
+    /// While nftables commits a chain that kube-proxy has rewritten, the old rule's verdict map is empty for some
+    /// microseconds. A SYN that meets it is not translated, and the node answers that it has no route. So that one
+    /// answer gets a second try at once. A rule that is really missing stays so until kube-proxy's next sync.
     pub fn connect(&self) -> Result<TcpStream> {
+        self.connect_once().or_else(|error| match error.downcast_ref().map(io::Error::kind) {
+            Some(io::ErrorKind::NetworkUnreachable) => self.connect_once(),
+            _ => Err(error),
+        })
+    }
+
+    fn connect_once(&self) -> Result<TcpStream> {
         let socket = self.open(Type::STREAM)?;
         socket.set_tcp_nodelay(true)?;
         socket
