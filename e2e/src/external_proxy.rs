@@ -101,7 +101,7 @@ impl Drop for ExternalProxy {
         self.kill();
         if thread::panicking() {
             let log = fs::read_to_string(self.log()).unwrap_or_default();
-            println!("Proxy {}: {:#}\n{log}", self.name, self.get().unwrap_or_default()["status"]);
+            eprintln!("Proxy {}: {:#}\n{log}", self.name, self.get().unwrap_or_default()["status"]);
         }
         drop((fs::remove_dir_all(self.folder()), fs::remove_file(self.log())));
         if let Err(error) = proxies().delete(&self.name) {

@@ -126,9 +126,10 @@ impl Namespace {
         self.pods(echo)?.iter().map(ask).collect()
     }
 
+    /// Prints to standard error, so that the cause of the failure comes first and survives a log that is cut short.
     fn dump(&self) {
         thread_local!(static FAIRLEAD_DUMPED: Cell<bool> = const { Cell::new(false) });
-        let print = |args: &[&str]| println!("{}", lab::run(args).unwrap_or_else(|error| format!("{error:#}")));
+        let print = |args: &[&str]| eprintln!("{}", lab::run(args).unwrap_or_else(|error| format!("{error:#}")));
         print(&["dump", self.cluster.name(), &self.name]);
         if !FAIRLEAD_DUMPED.replace(true) {
             print(&["dump"]);

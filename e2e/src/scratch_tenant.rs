@@ -108,9 +108,9 @@ impl ScratchTenant {
     }
 
     fn dump(&self) {
-        let print = |args: &[&str]| println!("{}", lab::run(args).unwrap_or_else(|error| format!("{error:#}")));
+        let print = |args: &[&str]| eprintln!("{}", lab::run(args).unwrap_or_else(|error| format!("{error:#}")));
         if let Ok(tenant) = self.get() {
-            println!("Tenant {}: {:#}\n{:#}", self.name, tenant["spec"], tenant["status"]);
+            eprintln!("Tenant {}: {:#}\n{:#}", self.name, tenant["spec"], tenant["status"]);
             if let Some(namespace) = tenant["status"]["namespace"].as_str() {
                 print(&["dump", "hub", namespace]);
             }

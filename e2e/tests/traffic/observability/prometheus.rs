@@ -83,7 +83,7 @@ impl Drop for Prometheus {
     fn drop(&mut self) {
         let _ = self.process.kill().and_then(|()| self.process.wait());
         if thread::panicking() {
-            println!("Prometheus' log:\n{}", fs::read_to_string(self.folder.join("log")).unwrap_or_default());
+            eprintln!("Prometheus' log:\n{}", fs::read_to_string(self.folder.join("log")).unwrap_or_default());
         }
         let _ = fs::remove_dir_all(&self.folder);
     }
