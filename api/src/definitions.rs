@@ -6,7 +6,7 @@ use crate::crd::{column, define, wide};
 use crate::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, PodSet, Proxy, Route, Tenant};
 
 /// The fields of a Proxy that mean nothing outside Kubernetes.
-const POD_SETTINGS: [&str; 12] = [
+const POD_SETTINGS: [&str; 13] = [
     "workload",
     "replicas",
     "image",
@@ -15,6 +15,7 @@ const POD_SETTINGS: [&str; 12] = [
     "nodeSelector",
     "tolerations",
     "priorityClassName",
+    "podSecurityContext",
     "preserveClientAddress",
     "providerEnforcesSourceRanges",
     "providerNodePorts",

@@ -45,6 +45,8 @@ pub const PROXY: &str = "fairlead.dev/proxy";
 pub const POOL: &str = "fairlead.dev/address-pool";
 /// On a front Service: its addresses. Its status has them too, but a restore or a provider may clear that.
 pub const ADDRESSES: &str = "fairlead.dev/addresses";
+/// On a front Service: the provider that served it last, if that is one which needs no NodePorts.
+pub const PROVIDER: &str = "fairlead.dev/provider";
 /// On a front Service: the UID of the origin that its addresses were chosen for.
 pub const ORIGIN_UID: &str = "fairlead.dev/origin-uid";
 /// On a front Service: the keys of the annotations that policy put there, which tells them from other controllers'.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements, Toleration};
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -51,6 +51,10 @@ pub struct ProxySpec {
     /// The pods' priority class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_class_name: Option<String>,
+    /// The pods' security context. It replaces the user and the groups that the hub would choose, so `{}` leaves them to
+    /// OpenShift. runAsNonRoot and seccompProfile keep their defaults, true and RuntimeDefault, unless it sets them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_security_context: Option<PodSecurityContext>,
     /// Whether Envoy sees each client's own address (`externalTrafficPolicy: Local` on front Services). Without it any
     /// management node takes traffic, but source ranges hold only for clients outside that cluster. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,7 +72,8 @@ pub struct ProxySpec {
     /// does not, a load balancer with source ranges admits nobody. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_enforces_source_ranges: Option<bool>,
-    /// Whether front Services take NodePorts of the management cluster, which some providers need. Default: false.
+    /// Whether the front Services of a provider take NodePorts of the management cluster, which most clouds need.
+    /// Default: true, except for a front Service that MetalLB, Cilium or kube-vip has given its address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_node_ports: Option<bool>,
     /// How long open connections last once their Envoy or their port goes away. Default: 60.
@@ -135,6 +140,7 @@ impl ProxySpec {
             node_selector: own.node_selector.or(default.node_selector),
             tolerations: own.tolerations.or(default.tolerations),
             priority_class_name: own.priority_class_name.or(default.priority_class_name),
+            pod_security_context: own.pod_security_context.or(default.pod_security_context),
             preserve_client_address: own.preserve_client_address.or(default.preserve_client_address),
             client_address: own.client_address.or(default.client_address.filter(|_| has_provider)),
             balancer_cidrs: own.balancer_cidrs.or(default.balancer_cidrs),

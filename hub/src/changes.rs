@@ -12,6 +12,7 @@ use ipnet::IpNet;
 
 use crate::allocate::{Page, Slot, Space, addresses};
 use crate::cache::network::{NodeRecord, PoolRecord};
+use crate::cache::providers::EventRecord;
 use crate::cache::services::ServiceRecord;
 use crate::cache::slices::SliceRecord;
 use crate::cache::workloads::{Applied, PodRecord, WorkloadRecord, workload_key};
@@ -38,6 +39,8 @@ pub enum Change<'a> {
     /// A Secret that an agent sent has changed.
     Tls(Update<'a, TlsRecord>),
     Service(Update<'a, ServiceRecord>),
+    /// An Event about a Service has been written, or has expired.
+    ServiceEvent(Update<'a, EventRecord>),
     Slice(Update<'a, SliceRecord>),
     Pod(Update<'a, PodRecord>),
     Node(Update<'a, NodeRecord>),

@@ -28,6 +28,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch, create, patch, delete]
+  # OpenShift asks for this right when a slice lists pods. Elsewhere the rule does nothing.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
   - apiGroups: [""]
     resources: [services/status]
     verbs: [patch]

@@ -141,7 +141,7 @@ type Refusal = (Reason, &'static str);
 
 const SPECIAL: Refusal = (
     Reason::SpecialAddress,
-    "it is a loopback, link-local, multicast or unspecified address: give the node a routable one",
+    "it is a loopback, link-local, metadata, multicast or unspecified address: give the node a routable one",
 );
 const RESERVED: Refusal = (
     Reason::ReservedAddress,
@@ -202,6 +202,9 @@ mod tests {
         for ip in [
             "127.0.0.9",
             "169.254.1.1",
+            "100.100.100.200",
+            "168.63.129.16",
+            "fd00:ec2::254",
             "224.0.0.1",
             "0.0.0.0",
             "255.255.255.255",

@@ -33,7 +33,7 @@ impl ClusterCache {
     pub fn address_conflict(&self, crds: &CrdCache, proxy: &Key, address: IpAddr) -> Option<String> {
         let pool = self.pools.iter().find(|(_, pool)| pool.networks.iter().any(|network| network.contains(&address)));
         if is_special(address) {
-            Some("is a loopback, link-local, multicast or unspecified address".to_owned())
+            Some("is a loopback, link-local, metadata, multicast or unspecified address".to_owned())
         } else if let Some((pool, _)) = pool {
             Some(format!("is in the AddressPool {}", pool.name))
         } else if let Some(other) = crds.proxies.index.by_address.get(&address).find(|other| *other != proxy) {
@@ -47,10 +47,6 @@ impl ClusterCache {
 
 /// Whether an address cannot be a host's own on a network.
 pub fn is_special(address: IpAddr) -> bool {
-    address.is_multicast()
-        || match address {
-            IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,
-            // `to_ipv4` covers `::`, `::1` and both ways of writing an IPv4 address as IPv6.
-            IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.to_ipv4().is_some(),
-        }
+    // `to_ipv4` covers both ways of writing an IPv4 address as IPv6.
+    !fairlead_pki::dial::egress::is_routable(address) || matches!(address, IpAddr::V6(v6) if v6.to_ipv4().is_some())
 }

@@ -7,6 +7,7 @@ use fairlead_runtime::{Entry, Key, ObjectRef, Revision};
 
 use super::indexed::Cache;
 use super::network::{NodeIndex, NodeRecord, PoolRecord};
+use super::providers::{EventIndex, EventRecord};
 use super::services::{Front, ServiceIndex, ServiceRecord};
 use super::slices::{SliceIndex, SliceRecord};
 use super::workloads::{Applied, PodIndex, PodRecord, WorkloadRecord, workload_key};
@@ -16,6 +17,8 @@ use crate::allocate::Page;
 #[derive(Debug, Default)]
 pub struct ClusterCache {
     pub services: Cache<ServiceRecord, ServiceIndex>,
+    /// The Events about Services.
+    pub events: Cache<EventRecord, EventIndex>,
     /// The EndpointSlices of the hub's Services.
     pub slices: Cache<SliceRecord, SliceIndex>,
     /// The Envoy pods.

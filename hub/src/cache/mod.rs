@@ -12,6 +12,7 @@ pub mod indexed;
 pub mod network;
 mod node_ports;
 mod pod_sets;
+pub mod providers;
 mod records;
 pub mod services;
 pub mod slices;

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::indexed::Indexes;
 use super::node_ports::NodePorts;
+use super::providers::{self, Announcer};
 use super::workloads::Applied;
 use crate::allocate::share::CountByNamespace;
 use crate::index::Index;
@@ -32,6 +33,10 @@ pub struct ServiceRecord {
     pub ingress: Vec<String>,
     /// Whether the Service looks like that of a balancer which opens connections of its own to the nodes or pods.
     pub seems_proxied: bool,
+    /// The provider that has marked the front Service as one that it serves, if the hub knows that mark.
+    pub announcer: Option<&'static Announcer>,
+    /// The failure that a provider has put in the front Service's status.
+    pub provider_error: Option<Box<str>>,
     /// The Service's NodePorts, with that of its health check.
     pub node_ports: Vec<u16>,
     /// The Service's shape, if it is a front Service.
@@ -70,8 +75,8 @@ pub struct Front {
     pub affinity_seconds: u32,
     /// The networks that may connect. Empty: everyone.
     pub source_ranges: Vec<String>,
-    /// The address asked of the provider.
-    pub requested: Option<IpAddr>,
+    /// The addresses asked of the provider: one in `loadBalancerIP`, or two in the provider's own annotation.
+    pub requested: Vec<IpAddr>,
     /// Our labels.
     pub labels: BTreeMap<String, String>,
     /// Our annotations and the policy's, without [`labels::PROXY`].
@@ -101,6 +106,8 @@ impl ServiceRecord {
 impl From<Service> for ServiceRecord {
     fn from(service: Service) -> Self {
         let front = Front::read(&service).map(Box::new);
+        let announcer = front.as_ref().and_then(|it| Announcer::of(&service, |key| it.annotations.contains_key(key)));
+        let provider_error = front.as_ref().and_then(|_| providers::error_in_status(&service));
         let is_the_hubs = service.metadata.name.as_deref() == Some(names::HUB);
         let relay_ports = is_the_hubs.then(|| RelayPorts::of(&service).into());
         let node_ports = service.spec.iter().flat_map(|spec| {
@@ -122,6 +129,8 @@ impl From<Service> for ServiceRecord {
             },
             node_ports: node_ports.into_iter().collect(),
             front,
+            announcer,
+            provider_error,
             relay_ports,
             applied: Applied::of(&service.metadata),
             created: service.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
@@ -168,7 +177,8 @@ impl Indexes<ServiceRecord> for ServiceIndex {
         }
         self.node_ports.count(key, service, present);
         let Some(front) = &service.front else { return };
-        service.ingress_ips().chain(front.requested).for_each(|ip| self.fronts_by_address.set(&ip, key, present));
+        let addresses = service.ingress_ips().chain(front.requested.iter().copied());
+        addresses.for_each(|ip| self.fronts_by_address.set(&ip, key, present));
         self.fronts_by_proxy.set(&front.proxy, key, present);
         front.ports.values().for_each(|port| self.fronts_by_port.set(&(front.proxy.clone(), *port), key, present));
         self.addressed.count(&key.namespace, usize::from(!front.internal), present);
@@ -197,6 +207,11 @@ impl Front {
             .filter(|_| self.class.as_deref() == Some(labels::POOL_CLASS))
     }
 
+    /// The provider that served the front Service last, if the hub knows it.
+    pub fn announcer(&self) -> Option<&'static Announcer> {
+        Announcer::named(self.annotations.get(labels::PROVIDER)?)
+    }
+
     /// The group of the front Service `key`, which has this shape.
     pub fn group(&self, key: &Key) -> FrontGroup {
         let (namespace, pool) = (key.namespace.clone(), self.pool().map(str::to_owned));
@@ -223,6 +238,9 @@ impl Front {
         });
         let mut annotations = self.annotations.clone();
         annotations.insert(labels::PROXY.into(), self.proxy.to_string());
+        let requested: Vec<String> = self.requested.iter().map(ToString::to_string).collect();
+        let for_both = self.announcer().and_then(|it| it.dual_stack_request).filter(|_| requested.len() > 1);
+        annotations.extend(for_both.map(|key| (key.to_owned(), requested.join(","))));
         let affinity = i32::try_from(self.affinity_seconds).ok().filter(|seconds| *seconds > 0);
         let dual_stack = if self.requires_both { "RequireDualStack" } else { "PreferDualStack" };
         let spec = ServiceSpec {
@@ -238,7 +256,7 @@ impl Front {
             session_affinity_config: affinity
                 .map(|_| SessionAffinityConfig { client_ip: Some(ClientIPConfig { timeout_seconds: affinity }) }),
             load_balancer_source_ranges: Some(self.source_ranges.clone()),
-            load_balancer_ip: self.requested.map(|address| address.to_string()),
+            load_balancer_ip: requested.into_iter().next().filter(|_| for_both.is_none()),
             ..Default::default()
         };
         let metadata =
@@ -269,6 +287,10 @@ impl Front {
         });
         let affinity =
             spec.session_affinity_config.as_ref().and_then(|config| config.client_ip.as_ref()?.timeout_seconds);
+        let announcer = labels::get(&meta.annotations, labels::PROVIDER).and_then(Announcer::named);
+        let for_both = announcer.and_then(|it| it.dual_stack_request).filter(|key| !by_policy.contains(key));
+        let requested = for_both.and_then(|key| labels::get(&meta.annotations, key)).filter(|all| all.contains(','));
+        let requested = requested.or(spec.load_balancer_ip.as_deref()).unwrap_or_default();
         let internal = spec.type_.as_deref() == Some("ClusterIP");
         Some(Self {
             internal,
@@ -282,7 +304,7 @@ impl Front {
             node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(!internal),
             affinity_seconds: affinity.unwrap_or_default().unsigned_abs(),
             source_ranges: spec.load_balancer_source_ranges.clone().unwrap_or_default(),
-            requested: spec.load_balancer_ip.as_ref().and_then(|address| address.parse().ok()),
+            requested: requested.split(',').filter_map(|address| address.parse().ok()).collect(),
             labels: keep(&meta.labels, &|key| labels::is_ours(key) || key == labels::MANAGED_BY),
             annotations: keep(&meta.annotations, &|key| {
                 (labels::is_ours(key) && key != labels::PROXY) || by_policy.contains(&key)

@@ -29,6 +29,10 @@ pub struct Endpoint {
     pub address: IpAddr,
     /// The pod's node.
     pub node: Option<String>,
+    /// The zone of the pod's node.
+    pub zone: Option<String>,
+    /// The pod's namespace and name, and its UID. Some clouds' controllers leave out an endpoint that has none.
+    pub pod: Option<(Key, Option<String>)>,
     /// Whether the pod takes new connections.
     pub ready: bool,
     /// Whether the pod answers, though it may be terminating.
@@ -47,6 +51,8 @@ impl From<EndpointSlice> for SliceRecord {
             Some(Endpoint {
                 address: endpoint.addresses.first()?.parse().ok()?,
                 node: endpoint.node_name,
+                zone: endpoint.zone,
+                pod: endpoint.target_ref.and_then(|pod| Some((Key::new(pod.namespace?, pod.name?), pod.uid))),
                 ready: conditions.ready.unwrap_or(true),
                 serving: conditions.serving.unwrap_or(true),
                 terminating: conditions.terminating.unwrap_or(false),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use fairlead_api::labels;
 use fairlead_proto::Family;
 use fairlead_runtime::{Action, Key, Write};
-use k8s_openapi::api::core::v1::Endpoints;
+use k8s_openapi::api::core::v1::{Endpoints, ObjectReference};
 use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
@@ -147,6 +147,14 @@ fn manifest(key: &Key, front: &Front, family: Family, endpoints: Vec<&Endpoint>)
         discovery::Endpoint {
             addresses: vec![endpoint.address.to_string()],
             node_name: endpoint.node.clone(),
+            zone: endpoint.zone.clone(),
+            target_ref: endpoint.pod.as_ref().map(|(pod, uid)| ObjectReference {
+                kind: Some("Pod".into()),
+                namespace: Some(pod.namespace.to_string()),
+                name: Some(pod.name.to_string()),
+                uid: uid.clone(),
+                ..Default::default()
+            }),
             conditions: Some(discovery::EndpointConditions { ready, serving, terminating }),
             ..Default::default()
         }

@@ -73,7 +73,7 @@ impl Visitor for Starter<'_> {
         T: Send + 'static,
     {
         let watch = Watch::new::<K>(self.client, kind.scope.clone());
-        self.started.push(watch.clone());
+        self.started.extend(kind.is_essential.then(|| watch.clone()));
         self.tasks.spawn(deliver::<K, T>(watch, kind, self.inputs.clone()));
     }
 }

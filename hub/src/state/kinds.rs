@@ -7,7 +7,7 @@ use fairlead_api::{
 };
 use fairlead_runtime::{Event, Scope};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{self as core, Namespace, Node, Pod, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -24,6 +24,8 @@ use crate::changes::Change;
 pub struct WatchedKind<T> {
     /// The objects that are watched.
     pub scope: Scope,
+    /// Whether the hub must know every object of the kind before it acts.
+    pub is_essential: bool,
     ingest: fn(&mut Ingest, Event<T>),
     is_listed: fn(&CrdCache, &ClusterCache) -> bool,
 }
@@ -51,6 +53,7 @@ pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
         ($kind:ty, $scope:expr, $group:ident.$cache:ident, $change:path) => {
             visitor.visit::<$kind, _>(WatchedKind {
                 scope: $scope.clone(),
+                is_essential: true,
                 ingest: |ingest, event| apply!(ingest, event, $kind, $group.$cache, $change),
                 is_listed: |crds, cluster| Caches { crds, cluster }.$group.$cache.is_listed(""),
             })
@@ -78,13 +81,22 @@ pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
     watch!(RoleBinding, ours, cluster.bindings, Change::Binding);
     visitor.visit::<Service, _>(WatchedKind {
         scope: all.clone(),
+        is_essential: true,
         ingest: |ingest, event| ingest.service(event),
         is_listed: |_, cluster| cluster.services.is_listed(""),
     });
     visitor.visit::<Ledger, _>(WatchedKind {
         scope: all,
+        is_essential: true,
         ingest: |ingest, event| ingest.ledger(event),
         is_listed: |_, cluster| cluster.pages.is_listed(""),
+    });
+    // Events only explain, and the API server keeps no cache of them that would make catching up cheap.
+    visitor.visit::<core::Event, _>(WatchedKind {
+        scope: Scope { fields: Some("involvedObject.kind=Service".to_owned()), ..Scope::default() },
+        is_essential: false,
+        ingest: |ingest, event| apply!(ingest, event, core::Event, cluster.events, Change::ServiceEvent),
+        is_listed: |_, cluster| cluster.events.is_listed(""),
     });
     visitor.visit::<Secret, _>(secrets(hub_namespace.into()));
 }
@@ -92,7 +104,7 @@ pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
 /// The Secrets of one namespace. The hub may read Secrets only in its own namespace and its tenants'.
 pub fn secrets(namespace: Arc<str>) -> WatchedKind<AnySecret> {
     let scope = Scope { namespace, fields: Some("type!=helm.sh/release.v1".to_owned()), ..Scope::default() };
-    WatchedKind { scope, ingest: |ingest, event| ingest.secret(event), is_listed: |_, _| true }
+    WatchedKind { scope, is_essential: true, ingest: |ingest, event| ingest.secret(event), is_listed: |_, _| true }
 }
 
 /// Both groups of caches, under the names that the table uses for them.
@@ -101,12 +113,12 @@ struct Caches<'a> {
     cluster: &'a ClusterCache,
 }
 
-/// Whether every watch has delivered a complete listing. Until then nothing is admitted, served or written.
+/// Whether every essential watch has delivered a complete listing. Until then nothing is admitted, served or written.
 pub fn are_listed(crds: &CrdCache, cluster: &ClusterCache, hub_namespace: &str) -> bool {
     struct Check<'a>(Caches<'a>, bool);
     impl Visitor for Check<'_> {
         fn visit<K, T>(&mut self, kind: WatchedKind<T>) {
-            self.1 &= (kind.is_listed)(self.0.crds, self.0.cluster);
+            self.1 &= !kind.is_essential || (kind.is_listed)(self.0.crds, self.0.cluster);
         }
     }
     // Without the defaults of an unreadable HubConfig, every tenant that relies on them would be changed.

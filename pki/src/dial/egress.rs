@@ -14,7 +14,8 @@ use super::whole_cause;
 
 /// Whether an address is that of some other machine or pod, and no cloud's metadata service.
 pub fn is_routable(address: IpAddr) -> bool {
-    const METADATA: [IpAddr; 3] = [
+    const METADATA: [IpAddr; 4] = [
+        IpAddr::V4(std::net::Ipv4Addr::new(168, 63, 129, 16)),
         IpAddr::V4(std::net::Ipv4Addr::new(100, 100, 100, 200)),
         IpAddr::V6(std::net::Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
         IpAddr::V6(std::net::Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),

@@ -62,6 +62,9 @@ reasons! {
     Address: FamilyUnavailable by Hub, AddressNotAssigned by Agent
         => "Ask for an IP family that the tenant's pool has free addresses in, or have the operator extend the \
             pool.";
+    Address: ProviderError by Hub
+        => "Change the setting that the provider's message names. If it names none of yours, the operator reads the \
+            front Service's Events.";
     Address: WaitingForProvider by Hub
         => "The operator reads the front Service's Events for its provider's cause, or sets spec.addressPool on the \
             Tenant.";

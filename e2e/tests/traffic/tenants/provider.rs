@@ -35,7 +35,7 @@ fn a_provider_gives_addresses_and_hostnames_also_requested_and_shared_ones() {
     let plain = stage.agent.put(model::balancer("plain", [pod.tcp(80), pod.udp(53)]));
     assert_says(&stage.lacks(&plain, "Ready", "WaitingForProvider"), "addressPool");
     let spec = &front(&stage, &plain)["spec"];
-    assert_eq!((&spec["loadBalancerClass"], &spec["ports"][0]["nodePort"]), (&Value::Null, &Value::Null));
+    assert_eq!(spec["loadBalancerClass"], Value::Null);
     provide(&stage, &plain, json!({ "ip": host(103, 0) }));
     assert_eq!(stage.agent.address(&plain), host(103, 0));
     answers(probe(host(103, 0), 80));
@@ -68,10 +68,14 @@ fn a_provider_gives_addresses_and_hostnames_also_requested_and_shared_ones() {
     stage.agent.delete(&plain);
     assert_eq!(front(&stage, &second)["spec"]["loadBalancerIP"], json!(host(103, 0)));
 
-    stage.edit_proxy(json!({ "providerNodePorts": true }));
-    let node_port =
-        eventually("the front Service has NodePorts", PATIENCE, || status::node_port(&stage.front(&named)?, "TCP", 80));
+    let node_port = status::node_port(&front(&stage, &named), "TCP", 80).unwrap();
     answers(Probe::to(plan::address("hub-1", Family::V4), node_port));
+    stage.edit_proxy(json!({ "providerNodePorts": false }));
+    eventually("the front Service has no NodePorts", PATIENCE, || {
+        let port = &stage.front(&named)?["spec"]["ports"][0];
+        ensure!(port["nodePort"].is_null(), "{port}");
+        Ok(())
+    });
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use fairlead_api::ProxySpec;
 use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -11,27 +12,35 @@ use super::members::Member;
 use super::pool_addresses::Pool;
 use super::{FrontPlan, FrontendController, annotations};
 use crate::allocate::addresses::{Ranges, address, slot};
+use crate::cache::providers::Announcer;
 use crate::controllers::Reconciler;
 
 /// Where addresses come from.
+#[derive(Default)]
 pub enum Source {
     /// This AddressPool.
     Pool(String),
     /// Whatever serves this class in the management cluster.
     Provider(Option<String>),
     /// The management cluster's range of ClusterIPs.
+    #[default]
     Cluster,
 }
 
 /// What a front Service gets.
+#[derive(Default)]
 pub struct Assignment {
     pub source: Source,
     /// The families in which the front Service has an address, or asks for one. Empty: it should not exist yet.
     pub families: Vec<Family>,
     /// The front Service's pool addresses.
     pub addresses: Vec<IpAddr>,
-    /// The address to ask the provider for.
-    pub requested: Option<IpAddr>,
+    /// The addresses to ask the provider for.
+    pub requested: Vec<IpAddr>,
+    /// The provider, if it is known to need no NodePorts.
+    pub announcer: Option<&'static Announcer>,
+    /// Whether the provider is to add a second family to an address that it must keep.
+    pub adds_family: bool,
     /// The tenant's annotations that pass to the front Service.
     pub annotations: Annotations,
     /// Whether the front Service must keep to the ports that it has.
@@ -45,6 +54,16 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    /// Whether a provider serves the front Service that may run balancers of its own, as a cloud does.
+    pub fn may_be_cloud(&self) -> bool {
+        matches!(self.source, Source::Provider(_)) && self.announcer.is_none()
+    }
+
+    /// Whether each port of the front Service takes a NodePort.
+    pub fn takes_node_ports(&self, proxy: &ProxySpec) -> bool {
+        matches!(self.source, Source::Provider(_)) && proxy.provider_node_ports.unwrap_or(self.may_be_cloud())
+    }
+
     /// Notes a problem that the release of some address may solve.
     pub fn wait(&mut self, family: Family, problem: Verdict) {
         self.problems.push((family, problem));
@@ -103,9 +122,8 @@ impl Reconciler<'_, FrontendController> {
         let requests = if matches!(source, Source::Cluster) { Vec::new() } else { requests(plan, &families, &live) };
         let annotations =
             annotations::passed(&plan.specs(), plan.policy.applied.policy.annotations.as_ref(), plan.observed);
-        let (addresses, requested, no_new_ports, unmet, waiting) = Default::default();
-        let mut assignment =
-            Assignment { source, families, addresses, requested, annotations, no_new_ports, unmet, problems, waiting };
+        let announcer = plan.announcer().filter(|_| matches!(source, Source::Provider(_)));
+        let mut assignment = Assignment { source, families, announcer, annotations, problems, ..Assignment::default() };
         if matches!(assignment.source, Source::Cluster) {
             return assignment;
         }

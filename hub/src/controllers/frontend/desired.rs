@@ -25,8 +25,9 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
 
     // Among members that share it, one that needs both must not cost the others their address.
     let mut admitted = plan.members.iter().filter(|member| member.admitted);
-    let requires_both =
-        families.len() > 1 && admitted.all(|member| member.requires_all_families() && member.families().count() > 1);
+    let requires_both = families.len() > 1
+        && !assignment.adds_family
+        && admitted.all(|member| member.requires_all_families() && member.families().count() > 1);
 
     let mut annotations = by_policy(&assignment.annotations, plan.policy.applied.policy.annotations.as_ref());
     let mut note = |key: &str, value: String| annotations.insert(key.to_owned(), value);
@@ -35,6 +36,9 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
             let shown = plan.service.map(|service| service.ingress.join(",")).filter(|shown| !shown.is_empty());
             if let Some(given) = shown.or_else(|| plan.observed?.annotations.get(labels::ADDRESSES).cloned()) {
                 note(labels::ADDRESSES, given);
+            }
+            if let Some(announcer) = assignment.announcer {
+                note(labels::PROVIDER, announcer.name.to_owned());
             }
             class.clone()
         }
@@ -46,6 +50,7 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
             Some(labels::POOL_CLASS.to_owned())
         }
     };
+    let affinity = specs.iter().map(|spec| spec.affinity_seconds).max();
     Front {
         proxy: plan.proxy.clone(),
         ports,
@@ -57,10 +62,14 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
         internal: matches!(assignment.source, Source::Cluster),
         class,
         local: plan.local,
-        node_ports: matches!(assignment.source, Source::Provider(_)) && proxy.provider_node_ports.unwrap_or(false),
-        affinity_seconds: specs.iter().map(|spec| spec.affinity_seconds).max().unwrap_or_default(),
+        node_ports: assignment.takes_node_ports(proxy),
+        // AWS refuses a Service with affinity. Every Envoy hashes a client to the same pod without it.
+        affinity_seconds: affinity.filter(|_| !assignment.may_be_cloud()).unwrap_or_default(),
         source_ranges: source_ranges(&specs, &families),
-        requested: assignment.requested,
+        requested: families
+            .iter()
+            .filter_map(|family| assignment.requested.iter().copied().find(|ip| Family::of(*ip) == *family))
+            .collect(),
         labels: labels::of(Some(&plan.policy.tenant), origin),
         annotations,
         families,

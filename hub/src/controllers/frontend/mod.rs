@@ -8,6 +8,7 @@ mod addresses;
 mod annotations;
 mod coverage;
 mod desired;
+mod dual_stack;
 mod external;
 mod hidden_clients;
 mod members;
@@ -42,6 +43,7 @@ use crate::admit::clients::Approach;
 use crate::admit::policy::Policy;
 use crate::allocate;
 use crate::allocate::Space;
+use crate::cache::providers::Announcer;
 use crate::cache::services::{Front, ServiceRecord};
 use crate::controllers::{Reconciler, Task};
 
@@ -79,6 +81,12 @@ struct FrontPlan<'a> {
 }
 
 impl FrontPlan<'_> {
+    /// The provider of the front Service, if the hub knows it. A provider takes its mark away with its addresses.
+    fn announcer(&self) -> Option<&'static Announcer> {
+        let service = self.service?;
+        service.announcer.or_else(|| self.observed?.announcer().filter(|_| service.ingress.is_empty()))
+    }
+
     /// The specs of the members that have a place, the oldest first.
     fn specs(&self) -> Vec<&LoadBalancer> {
         self.members.iter().filter(|member| member.admitted).map(|member| &member.record.spec).collect()

@@ -13,7 +13,7 @@ use jiff::SignedDuration;
 use super::addresses::{Assignment, no_family, unavailable};
 use super::annotations::Request;
 use super::members::Member;
-use super::{FrontPlan, FrontendController};
+use super::{FrontPlan, FrontendController, dual_stack};
 use crate::allocate::Space;
 use crate::allocate::addresses::slot;
 use crate::cache::network::networks;
@@ -34,15 +34,15 @@ impl Reconciler<'_, FrontendController> {
                 refused = true;
                 continue;
             }
-            assignment.requested.get_or_insert(request);
+            assignment.requested.push(request);
             if !shown.contains(&request) && plan.service.is_some_and(|service| !service.ingress.is_empty()) {
                 let problem = unavailable(request, "is not what the management cluster's provider gave");
                 assignment.problems.push((Family::of(request), problem));
             }
         }
         if refused {
-            assignment.requested =
-                plan.observed.and_then(|front| front.requested).filter(|old| self.may_request(plan, *old));
+            let old = plan.observed.iter().flat_map(|front| &front.requested).copied();
+            assignment.requested = old.filter(|old| self.may_request(plan, *old)).collect();
         }
 
         for (key, value) in assignment.annotations.clone() {
@@ -59,11 +59,13 @@ impl Reconciler<'_, FrontendController> {
         }
 
         // MetalLB refuses a Service that asks in both ways.
-        let is_annotated = |address: &mut IpAddr| {
+        let is_annotated = |address: &IpAddr| {
             let mut requests = assignment.annotations.iter().map(|(key, value)| Request::of(key, value));
             requests.any(|request| matches!(request, Request::Addresses(all) if all.contains(address)))
         };
-        assignment.requested.take_if(is_annotated);
+        if assignment.requested.iter().any(is_annotated) {
+            assignment.requested.clear();
+        }
 
         // A hostname may stand for any family.
         if plan.service.is_some_and(|service| !shown.is_empty() && shown.len() == service.ingress.len()) {
@@ -72,6 +74,7 @@ impl Reconciler<'_, FrontendController> {
             let cause = |family: &Family| format!("the management cluster's provider gave no {family} address");
             assignment.problems.extend(missing.map(|family| (*family, no_family(cause(family)))));
         }
+        dual_stack::fit_requests(plan, assignment);
         if refused && plan.observed.is_none() {
             assignment.families.clear();
         }

@@ -8,7 +8,7 @@ use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::addresses::{Assignment, Source};
+use super::addresses::Assignment;
 use super::pool_addresses::Pool;
 use super::{FrontPlan, FrontendController};
 use crate::admit::Admissions;
@@ -93,8 +93,7 @@ impl Reconciler<'_, FrontendController> {
         if plan.internal {
             return 0;
         }
-        let for_each_port = matches!(assignment.source, Source::Provider(_))
-            && self.crds.proxy_settings(plan.proxy).provider_node_ports.unwrap_or(false);
+        let for_each_port = assignment.takes_node_ports(&self.crds.proxy_settings(plan.proxy));
         let ports: usize = plan.members.iter().filter(|member| member.admitted).map(|member| member.ports.len()).sum();
         let new_ports = ports.saturating_sub(plan.observed.map_or(0, |front| front.ports.len()));
         usize::from(plan.observed.is_none() && plan.local && ports > 0) + if for_each_port { new_ports } else { 0 }

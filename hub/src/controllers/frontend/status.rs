@@ -129,6 +129,17 @@ impl Reconciler<'_, FrontendController> {
         lingers
     }
 
+    fn provider_error(&self, plan: &FrontPlan, assignment: &Assignment) -> Option<Verdict> {
+        let service = plan.service.filter(|_| matches!(assignment.source, Source::Provider(_)))?;
+        let error = self.cluster.provider_error(plan.key, service)?;
+        let message = format!(
+            "the management cluster's provider fails on the Service {}: change what it refuses, or ask the operator. \
+             It says: {error}",
+            plan.key
+        );
+        Some(Verdict::no(Reason::ProviderError, message))
+    }
+
     fn problem(
         &self,
         plan: &FrontPlan,
@@ -149,6 +160,10 @@ impl Reconciler<'_, FrontendController> {
         }
         if let Some((_, problem)) = assignment.unmet.iter().find(|(key, _)| *key == member.key) {
             return Some(problem.clone());
+        }
+        // What the hub itself refuses comes first, since the provider was not asked for that.
+        if let Some(error) = self.provider_error(plan, assignment).filter(|_| !assignment.waiting) {
+            return Some(error);
         }
         let essential = |family: Family| {
             addresses.is_empty() || member.requires_all_families() || member.requested(family).is_some()

@@ -22,6 +22,11 @@ impl Controller for FrontendController {
             Change::Service(service) if service.versions().any(|service| service.front.is_some()) => {
                 wakeups.now(Task::Front, [service.key.clone()]);
             }
+            Change::ServiceEvent(event) => {
+                let services = event.versions().flat_map(|event| &event.0).map(|event| &event.service);
+                let cluster = wakeups.cluster;
+                wakeups.now(Task::Front, services.filter(|key| cluster.front(key).is_some()).cloned());
+            }
             Change::SlicesSettled(front) | Change::PageFailed(Space::Addresses, front) => {
                 wakeups.now(Task::Front, [front.clone()]);
             }
@@ -89,7 +94,7 @@ fn may_end_a_wait(change: &Change, crds: &CrdCache) -> bool {
         Change::Service(service @ Update { old: Some(old), new, .. }) => {
             let provided = service.changes(|service| {
                 let front = service.front.as_ref()?;
-                Some((front.internal, front.pool().is_none().then_some((&service.ingress, front.requested))))
+                Some((front.internal, front.pool().is_none().then_some((&service.ingress, &front.requested))))
             });
             (old.front.is_some() && provided) || new.map_or(0, |new| new.node_ports.len()) < old.node_ports.len()
         }

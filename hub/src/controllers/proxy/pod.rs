@@ -1,7 +1,10 @@
 //! The pod in which an Envoy runs.
 
+use std::ops::Range;
+
 use fairlead_api::{ProxySpec, Workload, labels, names};
 use fairlead_bootstrap::{Bootstrap, CREDENTIALS_DIR, PROBE_PORT};
+use fairlead_proto::Digest;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -12,14 +15,19 @@ use crate::settings::Settings;
 
 /// How long a terminating pod may still get new connections, while slices and nodes catch up. Its drain time follows.
 const WITHDRAWAL_SECONDS: u32 = 5;
-const USER: i64 = 65_532;
+const GROUP: i64 = 65_532;
+/// The users that Envoys run as. They lie above a node's own users, and within the 65,536 of a user namespace.
+const USERS: Range<i64> = 20_000..60_000;
 const CREDENTIALS_VOLUME: &str = "credentials";
 
 /// The pod template. It holds the bootstrap, so that the two change together.
 pub fn template(config: &ProxyConfig, settings: &Settings) -> core::PodTemplateSpec {
     let (spec, stopping) = (&config.spec, i64::from(config.spec.drain() + WITHDRAWAL_SECONDS));
     let secret_name = Some(names::workload(&config.proxy.name));
-    let secret = core::SecretVolumeSource { secret_name, default_mode: Some(0o440), ..Default::default() };
+    let security = security_context(config);
+    // Without a group of the pod's, the files are root's. Envoy's is the only container that sees them.
+    let default_mode = Some(if security.fs_group.is_some() { 0o440 } else { 0o444 });
+    let secret = core::SecretVolumeSource { secret_name, default_mode, ..Default::default() };
     let spread = core::TopologySpreadConstraint {
         max_skew: 1,
         topology_key: "kubernetes.io/hostname".into(),
@@ -39,14 +47,7 @@ pub fn template(config: &ProxyConfig, settings: &Settings) -> core::PodTemplateS
         automount_service_account_token: Some(false),
         enable_service_links: Some(false),
         termination_grace_period_seconds: Some(stopping + 5),
-        security_context: Some(core::PodSecurityContext {
-            run_as_non_root: Some(true),
-            run_as_user: Some(USER),
-            run_as_group: Some(USER),
-            fs_group: Some(USER),
-            seccomp_profile: Some(core::SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
-            ..Default::default()
-        }),
+        security_context: Some(security),
         image_pull_secrets: spec.image_pull_secrets.clone(),
         node_selector: spec.node_selector.clone(),
         tolerations: spec.tolerations.clone(),
@@ -57,6 +58,23 @@ pub fn template(config: &ProxyConfig, settings: &Settings) -> core::PodTemplateS
         ..Default::default()
     };
     core::PodTemplateSpec { metadata: Some(config.metadata()), spec: Some(pod) }
+}
+
+/// Each Proxy has a user of its own. An Envoy holds four inotify instances, and by default Linux gives a user 128.
+fn security_context(config: &ProxyConfig) -> core::PodSecurityContext {
+    let [a, b, c, d, ..] = *Digest::of(config.proxy.to_string()).as_bytes();
+    let user = USERS.start + i64::from(u32::from_be_bytes([a, b, c, d])) % (USERS.end - USERS.start);
+    let mut context = config.spec.pod_security_context.clone().unwrap_or_else(|| core::PodSecurityContext {
+        run_as_user: Some(user),
+        run_as_group: Some(GROUP),
+        fs_group: Some(GROUP),
+        ..Default::default()
+    });
+    context.run_as_non_root.get_or_insert(true);
+    context
+        .seccomp_profile
+        .get_or_insert(core::SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None });
+    context
 }
 
 /// The Envoy container, which serves for `stopping` seconds after its pod is deleted.
@@ -159,6 +177,8 @@ fn bytes(quantity: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -168,6 +188,30 @@ mod tests {
             read,
             [Some(512 << 20), Some(3 << 29), Some(2_000_000_000), Some(128_000_000), Some(64 << 10), None]
         );
+    }
+
+    fn config(tenant: usize, spec: serde_json::Value) -> ProxyConfig<'static> {
+        let proxy = fairlead_runtime::Key::new(format!("tenant-{tenant}"), "default");
+        let spec = serde_json::from_value(spec).unwrap();
+        ProxyConfig { proxy, tenant: None, spec, workload: Workload::DaemonSet, pools: Default::default() }
+    }
+
+    #[test]
+    fn the_envoys_of_a_thousand_tenants_on_one_node_stay_within_each_users_inotify_instances() {
+        let mut envoys = std::collections::BTreeMap::<i64, usize>::new();
+        for tenant in 0..1000 {
+            *envoys.entry(security_context(&config(tenant, json!({}))).run_as_user.unwrap()).or_default() += 1;
+        }
+        // During a rollout each Proxy has two pods there.
+        assert!(envoys.iter().all(|(user, proxies)| (1..65_536).contains(user) && proxies * 2 * 4 <= 128));
+    }
+
+    #[test]
+    fn an_empty_security_context_leaves_the_ids_to_the_platform_and_stays_restricted() {
+        let context = |spec| json!(security_context(&config(0, json!({"podSecurityContext": spec}))));
+        assert_eq!(context(json!({})), json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}));
+        let own = json!({"runAsUser": 7, "runAsNonRoot": true, "seccompProfile": {"type": "Unconfined"}});
+        assert_eq!(context(own.clone()), own);
     }
 
     #[test]

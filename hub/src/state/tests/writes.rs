@@ -22,7 +22,11 @@ pub fn bridge(ip: &str) -> [Stored; 3] {
     let slice = json!({
         "metadata": {"labels": {labels::SLICE_SERVICE: key.name}},
         "addressType": "IPv4",
-        "endpoints": [{"addresses": [ip]}],
+        "endpoints": [{
+            "addresses": [ip],
+            "zone": "zone-a",
+            "targetRef": {"kind": "Pod", "namespace": SYSTEM, "name": key.name, "uid": "1"},
+        }],
     });
     [
         ("Service", key.clone(), json!({"metadata": {"labels": labels}})),

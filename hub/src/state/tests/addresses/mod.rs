@@ -5,6 +5,7 @@ mod internal;
 mod losses;
 mod pools;
 mod provider;
+mod provider_answers;
 mod shares;
 
 use fairlead_runtime::Key;
