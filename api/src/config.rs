@@ -89,7 +89,9 @@ mod tests {
         read(json!({
             "topology": if number == 1 { "Global" } else { "PerTenant" },
             "proxy": name, "addressPool": name, "addressPools": names, "loadBalancerClass": name, "nodeSubset": number,
-            "limits": {"loadBalancers": number, "ports": number, "routes": number, "nodes": number, "connections": number},
+            "limits": {"loadBalancers": number, "ports": number, "routes": number, "nodes": number, "connections": number,
+                "dnsRecords": number, "certificates": number, "certificatesPerWeek": number},
+            "domain": name, "issuer": {"name": name},
             "annotations": {"allow": names, "add": {"key": name}},
             "backendCIDRs": cidrs, "egressCIDRs": cidrs, "allowedDomains": names, "peers": names, "gateways": names,
             "requestableCIDRs": cidrs, "nodePorts": {"first": number, "last": number}, "healthPorts": [number],

@@ -46,6 +46,10 @@ pub fn definitions() -> Vec<Value> {
             "message": "addresses belong to one Proxy: set external on a Proxy",
         },
         balancers_are_listed("self.spec.proxy"),
+        {
+            "rule": "!has(self.spec.tenant) || !has(self.spec.tenant.domain) || size(self.spec.tenant.domain) <= 132",
+            "message": "tenant.domain has at most 132 characters, since each Tenant's name goes before it",
+        },
     ]);
     let for_pods = POD_SETTINGS.map(|field| format!("has(self.spec.{field})")).join(" || ");
     let proxy_rules = json!([

@@ -52,6 +52,13 @@ pub const ORIGIN_UID: &str = "fairlead.dev/origin-uid";
 /// On a front Service: the keys of the annotations that policy put there, which tells them from other controllers'.
 pub const POLICY_ANNOTATIONS: &str = "fairlead.dev/policy-annotations";
 
+/// On a DNSEndpoint or a Certificate: its hostname.
+pub const FOR_HOSTNAME: &str = "fairlead.dev/for-hostname";
+/// On a DNSEndpoint: the addresses that it no longer has, and that resolvers may still give out.
+pub const FORMER_TARGETS: &str = "fairlead.dev/former-targets";
+/// The label that marks a Secret as one that cert-manager has filled for a Certificate of the hub's.
+pub const ISSUED: &str = "fairlead.dev/issued";
+
 /// On an applied object: a hash of all that was applied.
 pub const HASH: &str = "fairlead.dev/hash";
 /// On a workload: a hash of its pod template.

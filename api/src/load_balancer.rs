@@ -7,6 +7,8 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use crate::NameStatus;
+
 /// The model's load balancer, as a spec.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize)]
 #[kube(group = "fairlead.dev", version = "v1alpha1", kind = "LoadBalancer", namespaced)]
@@ -50,6 +52,10 @@ pub struct LoadBalancerStatus {
     /// one or it names its pool, Withheld if it is not served, or Public if it keeps a public address from release 0.1.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
+    /// The DNS records and the certificates that the hub keeps for the load balancer. A long list is cut, and ends with
+    /// those that are ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<NameStatus>,
     /// The path of each port.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<PortPath>,

@@ -29,6 +29,8 @@ pub const ACCEPTED: &str = "Accepted";
 pub const READY: &str = "Ready";
 /// The condition that says whether a tenant's agent is connected, or an Envoy of an external Proxy.
 pub const CONNECTED: &str = "Connected";
+/// The condition that says whether a tenant can use its domain and its issuer.
+pub const NAMES: &str = "Names";
 
 /// The name of a Proxy's workload, credentials, disruption budget and bridge Service.
 pub fn workload(proxy: &str) -> String {

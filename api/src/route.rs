@@ -8,6 +8,8 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use crate::NameStatus;
+
 /// The model's route, as a spec.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize)]
 #[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Route", namespaced, status = "RouteStatus")]
@@ -31,6 +33,10 @@ pub struct RouteStatus {
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
+    /// The DNS records and the certificates that the hub keeps for the route. A long list is cut, and ends with
+    /// those that are ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<NameStatus>,
     /// The route's destinations that have room, each with its number of backends. They stay when the Envoys are full.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub destinations: BTreeMap<String, u32>,

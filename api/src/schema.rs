@@ -43,6 +43,12 @@ pub fn domains(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "maxItems": 256, "items": {"type": "string", "maxLength": 253, "pattern": pattern}})
 }
 
+/// A domain that leaves room for one more label of any length, or nothing.
+pub fn domain(_: &mut SchemaGenerator) -> Schema {
+    let pattern = r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*)?$";
+    json_schema!({"type": "string", "maxLength": 189, "pattern": pattern})
+}
+
 /// A schema that was generated from the model.
 pub fn generated(json: &str) -> Schema {
     serde_json::from_str(json).expect("the build script of the model writes a valid schema")

@@ -104,6 +104,15 @@ pub struct TenantPolicy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::domains")]
     pub allowed_domains: Option<Vec<String>>,
+    /// The domain under which the tenant's objects get generated names. With it, the hub also writes DNS records for
+    /// their hostnames within allowedDomains. As a default in the HubConfig, it gives each tenant `TENANT.DOMAIN`.
+    /// Absent or empty: the hub writes no record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::domain")]
+    pub domain: Option<String>,
+    /// The issuer of cert-manager from which the hub gets the tenant's certificates. Default: none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<Issuer>,
     /// The Tenants that this tenant may export Services to. `hub` stands for the management cluster. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::names")]
@@ -147,6 +156,20 @@ impl Topology {
     }
 }
 
+/// An issuer of cert-manager in the management cluster. An ACME issuer must solve DNS-01 challenges.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Issuer {
+    /// The issuer's name. Empty: there is none, whatever the HubConfig says.
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// The issuer's kind. An Issuer must be in the tenant's namespace. Default: ClusterIssuer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// The issuer's API group. Default: cert-manager.io.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+}
+
 /// A range of NodePorts.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.first <= self.last", "message": "first must not be above last"}]))]
@@ -179,6 +202,18 @@ pub struct Limits {
     #[schemars(range(min = 1))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connections: Option<u32>,
+    /// The most hostnames that the hub writes DNS records for. Default: 1000.
+    #[schemars(range(max = 2000))]
+    #[serde(rename = "dnsRecords", skip_serializing_if = "Option::is_none")]
+    pub dns_records: Option<u32>,
+    /// The most certificates from the issuer, besides the one for the names directly under the domain. Default: 100.
+    #[schemars(range(max = 1000))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates: Option<u32>,
+    /// The most of those certificates that may be new in any seven days. Renewals do not count. Default: 10.
+    #[schemars(range(max = 1000))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates_per_week: Option<u32>,
 }
 
 /// The annotations of a tenant's front Services.
@@ -231,6 +266,9 @@ impl TenantPolicy {
                 routes: limits.routes.or(default_limits.routes),
                 nodes: limits.nodes.or(default_limits.nodes),
                 connections: limits.connections.or(default_limits.connections),
+                dns_records: limits.dns_records.or(default_limits.dns_records),
+                certificates: limits.certificates.or(default_limits.certificates),
+                certificates_per_week: limits.certificates_per_week.or(default_limits.certificates_per_week),
             }),
             backend_cidrs: own.backend_cidrs.or(default.backend_cidrs),
             node_ports: own.node_ports.or(default.node_ports),
@@ -241,6 +279,8 @@ impl TenantPolicy {
             }),
             node_subset: own.node_subset.or(default.node_subset),
             allowed_domains: own.allowed_domains.or(default.allowed_domains),
+            domain: own.domain.or(default.domain),
+            issuer: own.issuer.or(default.issuer),
             peers: own.peers.or(default.peers),
             egress_cidrs: own.egress_cidrs.or(default.egress_cidrs),
             import_proxies: own.import_proxies.or(default.import_proxies),
@@ -253,6 +293,7 @@ impl TenantPolicy {
 #[serde(rename_all = "camelCase")]
 pub struct TenantStatus {
     /// Connected: whether the agent is connected. Ready: whether it is, and nothing stands in the tenant's way.
+    /// Names: whether the tenant can get what its domain and its issuer promise, if it has either.
     /// Migrated: what the tenant keeps from release 0.1.0, if anything.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]

@@ -4,6 +4,7 @@
 //! controller has a `wake` method that picks out the changes that concern it.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_api::{EnvoyReport, External, HubConfig, Proxy, Tenant};
@@ -11,6 +12,9 @@ use fairlead_runtime::{Entry, Key, ObjectRef};
 use ipnet::IpNet;
 
 use crate::allocate::{Page, Slot, Space, addresses};
+use crate::cache::certificates::CertificateRecord;
+use crate::cache::dns_endpoints::DnsEndpointRecord;
+use crate::cache::name_ledgers::{Name, NameLedger};
 use crate::cache::network::{NodeRecord, PoolRecord};
 use crate::cache::providers::EventRecord;
 use crate::cache::services::ServiceRecord;
@@ -36,7 +40,7 @@ pub enum Change<'a> {
     Namespace(Update<'a, NamespaceRecord>),
     /// One of the hub's own Secrets has changed.
     Secret(Update<'a, SecretRecord>),
-    /// A Secret that an agent sent has changed.
+    /// A Secret that an agent sent, or that cert-manager has filled for a tenant, has changed.
     Tls(Update<'a, TlsRecord>),
     Service(Update<'a, ServiceRecord>),
     /// An Event about a Service has been written, or has expired.
@@ -50,8 +54,12 @@ pub enum Change<'a> {
     ProxyPolicy(Update<'a, Applied>),
     /// The RoleBinding in a tenant's namespace has changed.
     Binding(Update<'a, Applied>),
-    /// A Ledger has changed.
+    /// A Ledger of ports or addresses has changed.
     Claims(Claims),
+    /// A Ledger of hostnames has changed.
+    NameLedger(Update<'a, NameLedger>),
+    DnsEndpoint(Update<'a, DnsEndpointRecord>),
+    Certificate(Update<'a, CertificateRecord>),
     /// This object has become unreadable, or readable again.
     Unreadable(ObjectRef),
     /// A hub replica has started or stopped.
@@ -88,6 +96,8 @@ pub enum Change<'a> {
     RouteQuota(Key),
     /// The admitted nodes of this namespace have changed, or whether their health port answers.
     AdmittedNodes(Arc<str>),
+    /// The oldest object that asks for this name has come, changed or gone.
+    NameRequest(Name),
 
     // From serving.
     /// The pods behind this shared Proxy's bridge Service have changed.
@@ -124,6 +134,8 @@ pub enum Change<'a> {
     ProxyState(Key),
     /// This Proxy has been reconciled.
     ProxyReconciled(Key),
+    /// This name has been reconciled, so the status of those who ask for it may be another.
+    NameReconciled(Name),
     /// This Tenant has been reconciled.
     TenantReconciled(Arc<str>),
 }
@@ -176,6 +188,14 @@ impl Update<'_, ExportRecord> {
     pub fn names(&self) -> BTreeSet<Key> {
         let is_new = self.changes(|it| (it.provenance.digest, &it.provenance.cluster, it.received));
         self.versions().filter(|_| is_new).flat_map(|export| export.names()).collect()
+    }
+}
+
+impl Update<'_, DnsEndpointRecord> {
+    /// The addresses that the hostname can no longer resolve to.
+    pub fn freed_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let is_kept = |address: &IpAddr| self.new.is_some_and(|new| new.addresses().any(|kept| kept == *address));
+        self.old.into_iter().flat_map(|old| old.addresses()).filter(move |address| !is_kept(address))
     }
 }
 

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use fairlead_proto::hostnames::Hostname;
 use ipnet::IpNet;
 
 /// For each key, an ordered set of values.
@@ -67,6 +68,32 @@ impl<V: Clone + Default + Ord> Index<IpNet, V> {
     }
 }
 
+/// Values under hostnames, which may be wildcards. A hostname is kept backwards, so that all below a wildcard lie
+/// together.
+#[derive(Debug, Default)]
+pub struct HostnameIndex<V>(Index<String, V>);
+
+impl<V: Clone + Default + Ord> HostnameIndex<V> {
+    /// Adds `value` under `hostname`, or removes it.
+    pub fn set(&mut self, hostname: &str, value: &V, present: bool) {
+        self.0.set(&backwards(Hostname::new(hostname)), value, present);
+    }
+
+    /// The values under the hostnames that have a host in common with `hostname`.
+    pub fn overlapping<'s>(&'s self, hostname: &str) -> impl Iterator<Item = &'s V> + use<'s, V> {
+        let hostname = Hostname::new(hostname);
+        let (own, is_exact) = (backwards(hostname), hostname.is_exact());
+        let above: Vec<String> = hostname.fits().skip(1).map(backwards).collect();
+        let from_own = self.0.pairs_from(own.clone());
+        let within = from_own.take_while(move |(key, _)| if is_exact { *key == own } else { key.starts_with(&own) });
+        above.into_iter().flat_map(|key| self.0.get(&key)).chain(within.map(|(_, value)| value))
+    }
+}
+
+fn backwards(hostname: Hostname) -> String {
+    hostname.tail().chars().rev().collect()
+}
+
 /// A relation between many and many, which can be read from either side.
 #[derive(Debug, Default)]
 pub struct Links<A, B> {
@@ -108,6 +135,17 @@ impl<A: Clone + Default + Ord, B: Clone + Default + Ord> Links<A, B> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hostname_finds_exactly_those_that_it_has_a_host_in_common_with() {
+        const ALL: [&str; 8] = ["*.com", "*.a.com", "*.b.a.com", "a.com", "ba.com", "b.a.com", "c.b.a.com", "*.ba.com"];
+        let mut index = HostnameIndex::default();
+        ALL.iter().for_each(|hostname| index.set(hostname, hostname, true));
+        for one in ALL {
+            let common = ALL.iter().filter(|other| fairlead_proto::hostnames::intersection(one, other).is_some());
+            assert_eq!(index.overlapping(one).collect::<BTreeSet<_>>(), common.collect(), "{one}");
+        }
+    }
 
     #[test]
     fn an_address_finds_the_networks_around_it_and_a_network_the_addresses_inside() {

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::text_match::Mode;
-use crate::{Attachment, Match, Route, Rule, SourceRanges, TextMatch, limits, validate};
+use crate::{Attachment, Match, Names, Route, Rule, SourceRanges, TextMatch, limits, validate};
 
 impl Rule {
     /// A rule that takes the same requests and answers 403. Release 0.1.0 knows all of its fields. A match that is
@@ -40,7 +40,7 @@ impl Route {
     }
 
     /// The route with only its guarded rules, each [closed](Rule::closed). None if it is not guarded. A guarded stream
-    /// keeps its hostnames and loses its destinations, so its connections are closed.
+    /// keeps its hostnames and loses its destinations, so its connections are closed. The route keeps what it asks of DNS.
     ///
     /// The result is valid if the origin and the attachments are. If the guarded matches are too many for one route,
     /// it closes the whole of their hostnames.
@@ -58,6 +58,10 @@ impl Route {
             created: self.created,
             attachments: Attachment::for_closed_rules(&self.attachments),
             rules,
+            names: self.names.clone().map(|names| match validate::hub_names(&names) {
+                Ok(()) => names,
+                Err(_) => Names { only_listed_records: names.only_listed_records, ..Names::default() },
+            }),
             ..Self::default()
         };
         let mut choices = [rules, hostnames.into_iter().map(whole).collect()].into_iter().map(route);
@@ -157,6 +161,19 @@ mod tests {
         assert_eq!(paths.collect::<Vec<_>>(), ["/a", r"(?i)/a\.b.*", "(?i)/a/b[!-~]*", "(?i)/a[!-~]*", "(?i)/[!-~]*"]);
         for rule in closed.rules {
             assert_eq!(Rule { matches: Vec::new(), ..rule }, Rule::default().closed());
+        }
+    }
+
+    #[test]
+    fn a_closed_route_that_wants_no_records_still_gets_none() {
+        let only_listed = |records: &[&str]| Names {
+            records: records.iter().map(|it| (*it).into()).collect(),
+            only_listed_records: true,
+            ..Names::default()
+        };
+        for (asked, kept) in [(&["a.test"][..], &["a.test"][..]), (&["not a name"], &[])] {
+            let open = Route { names: Some(only_listed(asked)), ..route(vec![guarded(Mode::Exact, "/a")]) };
+            assert_eq!(open.closed().unwrap().names, Some(only_listed(kept)));
         }
     }
 

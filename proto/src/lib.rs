@@ -10,6 +10,7 @@ mod digest;
 pub mod filters;
 mod footprint;
 pub mod hostnames;
+pub mod hub_names;
 pub mod inventory;
 pub mod limits;
 mod model;

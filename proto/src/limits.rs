@@ -35,6 +35,11 @@ pub const HEALTH_CHECK_INTERVAL_SECONDS: u32 = 3_600;
 /// Bytes in the JSON of one spec. The API server takes 1.5 MiB, with metadata and status.
 pub const STORED_BYTES: usize = 1024 * 1024;
 
+/// DNS records that one load balancer or route lists.
+pub const LISTED_RECORDS: usize = 16;
+/// Certificates that one load balancer or route asks the hub for.
+pub const ISSUED_CERTIFICATES: usize = 1_000;
+
 /// Servers of one listener.
 pub const SERVERS: usize = 5_000;
 /// Certificates of one server.

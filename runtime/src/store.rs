@@ -42,12 +42,13 @@ pub struct Store<T> {
     /// For each listing under way, the keys that it has not named yet.
     unconfirmed: HashMap<Arc<str>, HashSet<Key>>,
     listed: HashSet<Arc<str>>,
+    is_installed: bool,
 }
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
         let (entries, unreadable, unconfirmed, listed) = Default::default();
-        Self { entries, unreadable, unconfirmed, listed }
+        Self { entries, unreadable, unconfirmed, listed, is_installed: true }
     }
 }
 
@@ -58,6 +59,11 @@ impl<T> Store<T> {
             Event::Listing(namespace) => {
                 let known = self.keys_in(&namespace).collect();
                 self.unconfirmed.insert(namespace, known);
+                self.is_installed = true;
+                Vec::new()
+            }
+            Event::NotInstalled => {
+                self.is_installed = false;
                 Vec::new()
             }
             Event::Put(key, revision, value) => {
@@ -96,6 +102,11 @@ impl<T> Store<T> {
     /// Whether a listing of `namespace` (empty: of all) has ever been complete. Until then absence means nothing.
     pub fn is_listed(&self, namespace: &str) -> bool {
         self.listed.contains("") || self.listed.contains(namespace)
+    }
+
+    /// Whether the API server has the kind, as far as the watch has said.
+    pub fn is_installed(&self) -> bool {
+        self.is_installed
     }
 
     /// The last readable version of an object.

@@ -41,6 +41,8 @@ pub enum Event<T> {
     Unreadable(Key, Revision, String),
     /// An object is gone.
     Gone(Key),
+    /// The listing under way is empty because the optional kind's CRD is missing.
+    NotInstalled,
     /// The listing of this namespace is complete: what it did not name is gone.
     Listed(Arc<str>),
 }
@@ -53,6 +55,7 @@ impl<T> Event<T> {
             Self::Put(key, revision, value) => Event::Put(key, revision, convert(value)),
             Self::Unreadable(key, revision, cause) => Event::Unreadable(key, revision, cause),
             Self::Gone(key) => Event::Gone(key),
+            Self::NotInstalled => Event::NotInstalled,
             Self::Listed(namespace) => Event::Listed(namespace),
         }
     }
@@ -176,6 +179,7 @@ impl Watch {
             health.ended(!matches!(progress, Progress::At(_)), outcome.is_err() && !is_missing);
             if is_missing && *self.progress.borrow() != Progress::NotInstalled {
                 deliver(Event::Listing(self.scope.namespace.clone())).await;
+                deliver(Event::NotInstalled).await;
                 deliver(Event::Listed(self.scope.namespace.clone())).await;
                 self.progress.send_replace(Progress::NotInstalled);
             }

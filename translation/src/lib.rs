@@ -16,6 +16,7 @@ pub mod catalog;
 mod checks;
 pub mod engine;
 pub mod features;
+mod hub_names;
 mod key_sets;
 pub mod nodes;
 pub mod notice;

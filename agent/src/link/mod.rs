@@ -144,7 +144,7 @@ impl Link {
         let mut hub = HubClient::new(channel.clone());
         let hello = Hello {
             protocol: PROTOCOL_VERSION,
-            features: vec![tunnel::FEATURE.into()],
+            features: vec![tunnel::FEATURE.into(), fairlead_proto::hub_names::FEATURE.into()],
             version: crate::VERSION.into(),
             process: self.process.id.clone(),
             cluster: self.process.cluster.clone(),

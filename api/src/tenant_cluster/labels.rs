@@ -55,11 +55,13 @@ pub const ON_INGRESS_CLASSES: [&str; 10] = [
     "trusted-proxies",
 ];
 /// The settings under [`DOMAIN`] that a Gateway takes.
-pub const ON_GATEWAYS: [&str; 9] = [
+pub const ON_GATEWAYS: [&str; 11] = [
     "access-log",
     "address-pool",
     "connection-limit",
     "default-scope",
+    "dns-records",
+    "hostname",
     "idle-timeout",
     "ip-families",
     "share-address",
@@ -67,7 +69,7 @@ pub const ON_GATEWAYS: [&str; 9] = [
     "trusted-proxies",
 ];
 /// The settings under [`DOMAIN`] that a route takes.
-pub const ON_ROUTES: [&str; 3] = ["source-ranges", "upgrade-protocols", "use-default-gateways"];
+pub const ON_ROUTES: [&str; 4] = ["dns-records", "source-ranges", "upgrade-protocols", "use-default-gateways"];
 
 /// Labels the Service beside a Gateway with a hash of what was written, which shows when a key has to be removed.
 pub const INFRASTRUCTURE: &str = "fairlead.dev/infrastructure";

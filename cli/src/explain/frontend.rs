@@ -41,6 +41,7 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
         let rest = count(listeners.len() - PORTS_SHOWN, "more port");
         steps.push(Step::at(Stage::ListenerPort, "").healthy(format!("{rest} have theirs too")));
     }
+    super::names::add(&mut steps, &frontend.names);
     steps
 }
 

@@ -11,6 +11,7 @@ pub mod backend_path;
 mod controller;
 mod frontend;
 mod hub;
+mod names;
 pub mod overflow;
 mod report;
 mod step;

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
-use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Transport, Usage};
+use fairlead_api::names::{ACCEPTED, CONNECTED, NAMES, READY};
+use fairlead_api::{
+    AddressPool, Export, HubConfig, LoadBalancer, NameStatus, Proxy, Route, Tenant, Topology, Transport, Usage,
+};
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -98,6 +100,7 @@ struct Origin {
 #[serde(default)]
 struct SentStatus {
     conditions: Vec<Condition>,
+    names: Vec<NameStatus>,
 }
 
 /// Reads the fleet. Problems are added from the most general to the most particular, since the first cause the last.
@@ -181,7 +184,10 @@ pub async fn survey(
                 );
                 subject.clone().has(Reason::NoDestination, message)
             });
-            let shown = subject.clone().judged_by(&status.conditions, &[ACCEPTED, READY]).or(refusing);
+            let unnamed = status.names.iter().find(|name| !name.ready).map(|name| {
+                subject.clone().has(Reason::parse(&name.reason), format!("{}: {}", name.hostname, name.message))
+            });
+            let shown = subject.clone().judged_by(&status.conditions, &[ACCEPTED, READY]).or(refusing).or(unnamed);
             column(row).count(live.judge(&subject, shown, report).as_deref().unwrap_or(READY));
         }
     }
@@ -202,6 +208,9 @@ fn tenant_row(tenant: &Tenant, report: &mut Report) -> TenantRow {
         connected.filter(|connected| connected.reason == Reason::Disconnected && connected.reason != state)
     {
         report.add(subject(tenant).showing(lost));
+    }
+    if let Some(names) = conditions::find(&status.conditions, NAMES).filter(|names| names.status != "True") {
+        report.add(subject(tenant).showing(names));
     }
     TenantRow {
         name: tenant.name_any(),

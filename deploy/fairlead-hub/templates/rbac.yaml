@@ -42,6 +42,13 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch]
+  # These two kinds need not exist.
+  - apiGroups: [externaldns.k8s.io]
+    resources: [dnsendpoints]
+    verbs: [list, watch]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [list, watch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [list, watch, create, patch]
@@ -91,6 +98,12 @@ rules:
     verbs: [create, patch, delete]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
+    verbs: [create, patch, delete]
+  - apiGroups: [externaldns.k8s.io]
+    resources: [dnsendpoints]
+    verbs: [create, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
     verbs: [create, patch, delete]
 ---
 # In the hub's namespace only: the election, the replicas' heartbeats, and the readiness of shared Envoys.

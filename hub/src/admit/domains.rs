@@ -2,21 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use fairlead_proto::hostnames::{confine, intersection};
-use fairlead_proto::{Attachment, LoadBalancer, Reason, Route};
+use fairlead_proto::hostnames::confine;
+use fairlead_proto::{LoadBalancer, Reason, Route};
 use fairlead_runtime::conditions::Verdict;
 
 const SHOWN: usize = 10;
 
 /// What is left out of a route, if anything. The verdict holds if something is left to serve.
 pub fn of_route(route: &Route, allowed: &[String]) -> Option<Verdict> {
-    fn attached(Attachment { server, hostnames, .. }: &Attachment) -> impl Iterator<Item = &str> {
-        let within = hostnames.iter().filter_map(|hostname| intersection(hostname, server));
-        within.chain(hostnames.is_empty().then_some(server.as_str()))
-    }
-    let own = route.rules.iter().map(|rule| &*rule.hostname).filter(|hostname| !hostname.is_empty());
-    let inherits = route.rules.is_empty() || route.rules.iter().any(|rule| rule.hostname.is_empty());
-    judge(own.chain(route.attachments.iter().filter(|_| inherits).flat_map(attached)), allowed)
+    judge(route.hostnames().into_iter(), allowed)
 }
 
 /// What is left out of a load balancer's servers, if anything. The verdict holds if something is left to serve.
@@ -55,7 +49,7 @@ fn list(names: &[String]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use fairlead_proto::Rule;
+    use fairlead_proto::{Attachment, Rule};
 
     use super::*;
 

@@ -8,6 +8,7 @@ pub mod domains;
 pub mod exposure;
 pub mod kept;
 pub mod limits;
+pub mod names;
 pub mod node_sets;
 pub mod node_table;
 pub mod nodes;

@@ -9,6 +9,7 @@ use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
 
 use super::kept::KeptNodes;
+use super::names::NameGrant;
 use super::nodes::Grant;
 use super::ports::AllowedPorts;
 use super::{kept, ports, some_of};
@@ -37,6 +38,8 @@ pub struct Policy {
     pub ports: Arc<AllowedPorts>,
     /// Whether all of the tenant's traffic takes the tunnel: the transport says so, and the agent has one.
     pub only_by_tunnel: bool,
+    /// The DNS records and the certificates that the tenant may have.
+    pub names: NameGrant,
     /// Whether the tenant's configuration is frozen.
     pub paused: bool,
     /// Whether the Tenant is being deleted, which ends its exports.
@@ -127,7 +130,7 @@ impl Policy {
 
     /// The hostnames that the tenant may serve. `None`: any.
     pub fn allowed_domains(&self) -> Option<&[String]> {
-        self.applied.policy.allowed_domains.as_deref().filter(|domains| !domains.is_empty())
+        self.applied.policy.allowed_domains.iter().flatten().next().map(|_| &*self.names.domains)
     }
 
     /// The verdict on all that the tenant has, if it is suspended.
@@ -171,6 +174,9 @@ pub fn applied(crds: &CrdCache, name: &str, tenant: &Tenant) -> AppliedPolicy {
         let mut policy = tenant.spec.policy.or(&defaults);
         let topology = *policy.topology.get_or_insert_default();
         policy.proxy.get_or_insert_with(|| topology.default_proxy().to_owned());
+        if tenant.spec.policy.domain.is_none() {
+            policy.domain = policy.domain.filter(|domain| !domain.is_empty()).map(|domain| format!("{name}.{domain}"));
+        }
         let inherits_backend_cidrs = tenant.spec.policy.backend_cidrs.is_none() && policy.backend_cidrs.is_some();
         AppliedPolicy { policy, inherits_backend_cidrs, suspended: tenant.spec.suspended }
     });
@@ -187,7 +193,12 @@ pub fn resolve(crds: &CrdCache, hub_namespace: &str, namespace: &Arc<str>) -> Op
     let cidrs = applied.policy.backend_cidrs.as_ref().filter(|cidrs| !cidrs.is_empty());
     let kept = kept::in_force(tenant, &applied);
     let synced = tenant.synced_cluster().is_some();
+    let mut names = NameGrant::of(&applied.policy);
+    if tenant.is_deleting() && tenant.confirms_deletion() {
+        (names.domain, names.issuer) = (None, None);
+    }
     Some(Policy {
+        names,
         tenant: name.clone(),
         proxy: Key::new(home, applied.policy.proxy.as_deref()?),
         namespace: namespace.clone(),

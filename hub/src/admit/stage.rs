@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key};
 use ipnet::IpNet;
 
 use super::audience;
 use super::limits::{Quota, Size};
+use super::names::{NameRequests, Requester};
 use super::node_sets::AdmittedNodes;
 use super::policy::{self, Policy};
 use crate::allocate::Allocations;
-use crate::cache::{ClusterCache, CrdCache, front_key};
+use crate::cache::{BalancerRecord, ClusterCache, CrdCache, front_key};
 use crate::changes::{Change, Update};
 use crate::index::Index;
 use crate::settings::Settings;
@@ -33,6 +34,8 @@ pub struct Admissions {
     pub route_quotas: HashMap<Arc<str>, Quota>,
     /// The admitted nodes of each NodeSet.
     pub nodes: BTreeMap<Key, AdmittedNodes>,
+    /// The DNS records and the certificates that tenants ask for and may have.
+    pub names: NameRequests,
     /// The NodeSets whose health port has never answered, although their agent is connected.
     pub silent_health_ports: BTreeSet<Key>,
 }
@@ -47,11 +50,14 @@ enum Work {
     Quota(Arc<str>),
     /// Decides which nodes may get traffic.
     Nodes(Arc<str>),
+    /// Finds the names that this object asks for.
+    Names(Requester),
 }
 
 impl Admissions {
     /// Queues the work that `change` calls for.
     pub fn wake(&mut self, change: &Change, crds: &CrdCache) {
+        self.wake_names(change, crds);
         match change {
             Change::Config(config) if config.changes(|config| &config.spec) => {
                 let namespaces = self.policies.keys().chain(crds.tenants.index.by_namespace.keys());
@@ -88,6 +94,35 @@ impl Admissions {
             }
             _ => {}
         }
+    }
+
+    /// A tenant with neither a domain nor an issuer costs no work here.
+    fn wake_names(&mut self, change: &Change, crds: &CrdCache) {
+        let has_names = |namespace: &Arc<str>| {
+            self.policies.get(namespace).is_some_and(|policy| policy.names.is_any())
+                || self.names.within(namespace).next().is_some()
+        };
+        let routes = |namespace: &str| crds.routes.keys_in(namespace).map(Requester::Route).collect::<Vec<_>>();
+        let requesters = match change {
+            Change::Policy { namespace, .. } if has_names(namespace) => {
+                let balancers = crds.balancers.keys_in(namespace).map(Requester::Balancer);
+                balancers.chain(routes(namespace)).chain([Requester::Tenant(namespace.clone())]).collect()
+            }
+            Change::Balancer(balancer) if has_names(&balancer.key.namespace) && balancer.changes_serving() => {
+                let opts_out =
+                    |it: &Entry<BalancerRecord>| it.spec.names.as_ref().is_some_and(|it| it.only_listed_records);
+                let concerns_routes = balancer.old.is_some_and(opts_out) != balancer.new.is_some_and(opts_out);
+                let routes = if concerns_routes { routes(&balancer.key.namespace) } else { Vec::new() };
+                [routes, vec![Requester::Balancer(balancer.key.clone())]].concat()
+            }
+            Change::Route(route)
+                if has_names(&route.key.namespace) && route.changes(|it| (it.provenance.digest, it.received)) =>
+            {
+                vec![Requester::Route(route.key.clone())]
+            }
+            _ => return,
+        };
+        self.pending.extend(requesters.into_iter().map(Work::Names));
     }
 
     /// Why a load balancer's tenant may not have it, if the tenant may not.
@@ -144,13 +179,17 @@ impl AdmitStage<'_> {
     /// Does the first piece of work, and says whether there was one.
     pub fn step(&mut self) -> bool {
         let Some(work) = self.admissions.pending.pop_first() else { return false };
-        let (Work::Policy(namespace) | Work::Quota(namespace) | Work::Nodes(namespace)) = &work;
+        let namespace = match &work {
+            Work::Policy(namespace) | Work::Quota(namespace) | Work::Nodes(namespace) => namespace,
+            Work::Names(requester) => requester.namespace(),
+        };
         let tenant = self.crds.owner_of(namespace).map(|tenant| &**tenant);
         let _span = tracing::error_span!("admit", tenant, namespace = &**namespace).entered();
-        match work {
+        match &work {
             Work::Policy(_) => self.policy(namespace),
             Work::Quota(_) => self.quota(namespace),
             Work::Nodes(_) => self.nodes(namespace),
+            Work::Names(requester) => self.names(requester),
         }
         true
     }

@@ -125,7 +125,7 @@ impl Allocations {
             port: claim.port.map(|port| port.to_string()),
             released_at: claim.released.map(Time),
         });
-        Some(LedgerSpec { claims: claims.collect(), proxy })
+        Some(LedgerSpec { claims: claims.collect(), proxy, ..LedgerSpec::default() })
     }
 
     /// Forgets all that is staged.

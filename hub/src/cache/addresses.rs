@@ -7,14 +7,30 @@ use fairlead_runtime::Key;
 use super::{ClusterCache, CrdCache};
 
 impl ClusterCache {
-    /// Whether a front Service other than `front` has `address`, asks for it or is about to reclaim it, or an external
-    /// Proxy lists it.
+    /// Whether a front Service other than `front` has `address`, asks for it or is about to reclaim it, an external
+    /// Proxy lists it, or another tenant's DNS record leads to it.
     pub fn is_anothers(&self, crds: &CrdCache, front: &Key, address: IpAddr) -> bool {
         // Of two front Services that would reclaim one address, the first to be reconciled gets it.
         let reclaiming = &crds.balancers.index.reclaiming;
         (reclaiming.has(&address) && reclaiming.get(&address).all(|(other, _)| other != front))
             || crds.proxies.index.by_address.has(&address)
             || self.services.index.fronts_by_address.get(&address).any(|other| other != front)
+            || self.is_in_anothers_record(&front.namespace, address)
+    }
+
+    /// Whether a hostname of another tenant than that of `namespace` may resolve to `address`.
+    pub fn is_in_anothers_record(&self, namespace: &str, address: IpAddr) -> bool {
+        self.dns_endpoints.index.by_address.get(&address).any(|record| *record.namespace != *namespace)
+    }
+
+    /// Whether deleting the front Service `key` would let its provider give away an address that a hostname may still
+    /// resolve to. An address that another front Service has too stays in use.
+    pub fn keeps_address_for_record(&self, key: &Key) -> bool {
+        let service = self.services.get(key).filter(|it| it.front.as_ref().is_some_and(|front| front.pool().is_none()));
+        service.into_iter().flat_map(|service| service.ingress_ips()).any(|address| {
+            self.dns_endpoints.index.by_address.get(&address).any(|record| record.namespace == key.namespace)
+                && self.services.index.fronts_by_address.get(&address).all(|front| front == key)
+        })
     }
 
     /// Whether `address` is a node's, a pod's or a Service's in the management cluster.

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use fairlead_api::Workload;
 use fairlead_runtime::{Entry, Key, ObjectRef, Revision};
 
+use super::certificates::{CertificateIndex, CertificateRecord};
+use super::dns_endpoints::{DnsEndpointIndex, DnsEndpointRecord};
 use super::indexed::Cache;
+use super::name_ledgers::{NameLedger, NameLedgerIndex};
 use super::network::{NodeIndex, NodeRecord, PoolRecord};
 use super::providers::{EventIndex, EventRecord};
 use super::services::{Front, ServiceIndex, ServiceRecord};
@@ -35,6 +38,12 @@ pub struct ClusterCache {
     pub pools: Cache<PoolRecord>,
     /// The page that each Ledger stores, unless the hub did not write that Ledger. The allocators have its claims.
     pub pages: Cache<Option<Page>>,
+    /// The Ledgers that hold hostnames.
+    pub name_ledgers: Cache<NameLedger, NameLedgerIndex>,
+    /// The hub's DNSEndpoints.
+    pub dns_endpoints: Cache<DnsEndpointRecord, DnsEndpointIndex>,
+    /// The hub's Certificates.
+    pub certificates: Cache<CertificateRecord, CertificateIndex>,
     /// The objects of any kind whose present version cannot be read, with that version and the cause.
     pub unreadable: BTreeMap<ObjectRef, (Revision, String)>,
 }

@@ -32,7 +32,7 @@ pub struct CrdCache {
     pub node_sets: Cache<NodeSetRecord, NodeSetIndex>,
     pub pod_sets: Cache<PodSetRecord>,
     pub routes: Cache<RouteRecord>,
-    /// The Secrets that agents sent. A namespace of them is listed together with that of `secrets`.
+    /// The Secrets that agents sent, and those that cert-manager has filled for them. A namespace of them is listed together with that of `secrets`.
     pub tls: Cache<TlsRecord>,
     pub exports: Cache<ExportRecord, ExportIndex>,
     /// The relay's ports at the hub's address, from the hub's Service.

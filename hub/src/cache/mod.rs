@@ -4,11 +4,14 @@
 //! groups: [`CrdCache`], which the agents' streams read too, and [`ClusterCache`].
 
 pub mod addresses;
+pub mod certificates;
 mod cluster;
 mod coverage;
 mod crds;
+pub mod dns_endpoints;
 mod exports;
 pub mod indexed;
+pub mod name_ledgers;
 pub mod network;
 mod node_ports;
 mod pod_sets;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fairlead_api::labels;
 use fairlead_api::labels::annotation;
+use fairlead_proto::{Origin, SecretContent, hub_names};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
@@ -14,19 +15,46 @@ use super::Provenance;
 const CERTIFICATES: &str = "tls.crt";
 const KEY: &str = "tls.key";
 const KEY_SET: &str = "jwks.json";
+/// The kind in the origin of an issued certificate.
+const ISSUED: &str = "Certificate";
 
-/// A Secret that an agent sent.
+/// A Secret that an agent sent, or that cert-manager has filled for the tenant.
 #[derive(Clone, Debug)]
 pub struct TlsRecord {
     pub spec: Arc<fairlead_proto::Secret>,
     /// Who sent the Secret.
     pub provenance: Provenance,
+    /// The hostname, if cert-manager has filled the Secret.
+    issued_for: Option<Box<str>>,
 }
 
 impl TlsRecord {
     /// Whether `secret` came from an agent, and is none of the hub's own.
     pub fn is_one(secret: &Secret) -> bool {
         secret.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(labels::TLS))
+    }
+
+    /// Reads a Secret that cert-manager has filled for a Certificate of the hub's, unless Envoy would refuse it.
+    pub fn issued(Secret { metadata, data, .. }: &Secret) -> Option<Self> {
+        labels::get(&metadata.labels, labels::ISSUED)?;
+        let (name, hostname) = (metadata.name.as_deref()?, annotation(metadata, labels::FOR_HOSTNAME)?);
+        let text = |key| std::str::from_utf8(&data.as_ref()?.get(key)?.0).ok();
+        let (namespace, uid) = (metadata.namespace.clone()?, metadata.uid.clone().unwrap_or_default());
+        let origin = Origin { kind: ISSUED.into(), namespace, name: name.into(), uid };
+        let spec = fairlead_pki::secret::from_pem(
+            origin,
+            SecretContent::Certificate { chain: text(CERTIFICATES)?, key: text(KEY)? },
+        );
+        let is_usable = hub_names::certificate(hostname) == name
+            && !spec.key.is_empty()
+            && fairlead_pki::secret::check(&spec).is_ok();
+        let provenance = Provenance::new(spec.digest(), metadata);
+        is_usable.then(|| Self { provenance, spec: Arc::new(spec), issued_for: Some(hostname.into()) })
+    }
+
+    /// The hostname that the certificate was issued for, if no agent sent it.
+    pub fn issued_for(&self) -> Option<&str> {
+        self.issued_for.as_deref()
     }
 
     /// The Secret that stores `spec`, with no name. Its type is Opaque, because a type cannot change and a key can go.
@@ -55,14 +83,12 @@ impl From<Secret> for TlsRecord {
             key: text(KEY),
             key_set: text(KEY_SET),
         };
-        Self { provenance: Provenance::new(spec.digest(), &metadata), spec: Arc::new(spec) }
+        Self { provenance: Provenance::new(spec.digest(), &metadata), spec: Arc::new(spec), issued_for: None }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use fairlead_proto::Origin;
-
     use super::*;
 
     #[test]

@@ -9,6 +9,7 @@ mod export;
 mod frontend;
 mod ledger;
 mod lost;
+mod names;
 mod pool;
 mod ports;
 mod proxy;
@@ -78,6 +79,7 @@ pub struct Controllers {
     route: route::RouteController,
     export: export::ExportController,
     ledger: ledger::LedgerController,
+    names: names::NamesController,
     reports: reports::ReportsController,
     unreadable: unreadable::UnreadableController,
 }
@@ -97,11 +99,14 @@ impl Controllers {
             route,
             export,
             ledger,
+            names,
             reports,
             unreadable,
         } = self;
-        let all: [&mut dyn Controller; _] =
-            [config, tenant, pool, proxy, relay, ports, frontend, slices, route, export, ledger, reports, unreadable];
+        let all: [&mut dyn Controller; _] = [
+            config, tenant, pool, proxy, relay, ports, frontend, slices, route, export, ledger, names, reports,
+            unreadable,
+        ];
         all.into_iter().for_each(|controller| controller.wake(change, wakeups));
     }
 }
@@ -125,6 +130,8 @@ impl Reconciler<'_, Controllers> {
             Task::Route(key) => self.of(|all| &mut all.route).route(key),
             Task::Export(key) => self.of(|all| &mut all.export).export(key),
             Task::Page(page) => self.of(|all| &mut all.ledger).page(page),
+            Task::NameClaims(namespace) => self.of(|all| &mut all.names).name_claims(namespace),
+            Task::Name(name) => self.of(|all| &mut all.names).name(name),
             Task::Report(key) => self.of(|all| &mut all.reports).report(key),
             Task::Unreadable(object) => self.of(|all| &mut all.unreadable).unreadable(object),
         }

@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{AllowedActions, Controller, Task, Wakeups};
 use crate::admit::domains;
+use crate::admit::names::Requester;
 use crate::admit::policy::Policy;
 use crate::cache::RouteRecord;
 use crate::changes::Change;
@@ -47,6 +48,21 @@ impl Controller for RouteController {
         match change {
             Change::Route(route) => wakeups.now(Task::Route, [route.key.clone()]),
             Change::RouteQuota(key) | Change::RouteServed(key) => wakeups.now(Task::Route, [key.clone()]),
+            Change::NameReconciled(name) => {
+                let requesters = wakeups.admissions.names.requesters(name);
+                let routes = requesters.filter_map(|it| if let Requester::Route(key) = it { Some(key) } else { None });
+                wakeups.now(Task::Route, routes.cloned());
+            }
+            // A load balancer can turn off the records of its routes.
+            Change::Balancer(balancer)
+                if balancer.versions().any(|it| it.spec.names.is_some()) && balancer.changes(|it| &it.spec.names) =>
+            {
+                let attached = routing.attachments.sources_from((balancer.key.clone(), 0));
+                wakeups.now(
+                    Task::Route,
+                    attached.take_while(|((at, _), _)| *at == balancer.key).map(|(_, route)| route.clone()),
+                );
+            }
             Change::Resync(namespace)
             | Change::RouteProxies(namespace)
             | Change::EndpointLimits { namespace, checks: true } => {
@@ -111,6 +127,7 @@ impl Reconciler<'_, RouteController> {
             old,
             &RouteStatus {
                 conditions: vec![accepted],
+                names: self.name_statuses(&Requester::Route(key.clone()), policy),
                 destinations,
                 rsa_key_exchange: self.serving.routing.key_usages.of_route(key, record),
             },

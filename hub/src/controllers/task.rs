@@ -9,6 +9,7 @@ use tracing::Span;
 
 use crate::allocate::{Page, Slot, Space};
 use crate::cache::CrdCache;
+use crate::cache::name_ledgers::Name;
 use crate::changes::Change;
 
 /// How long a count in some status may lag, so that a burst of changes costs it one write.
@@ -46,6 +47,10 @@ pub enum Task {
     Relay,
     /// This page's staged claims.
     Page(Page),
+    /// The claims on hostnames of the tenant with this namespace.
+    NameClaims(Arc<str>),
+    /// This name's DNSEndpoint or Certificate.
+    Name(Name),
     /// What this Proxy's Envoys have told this replica.
     Report(Key),
     /// The Event that says that the hub cannot read this object.
@@ -59,6 +64,7 @@ impl Task {
             Self::Ports(key) | Self::Front(key) | Self::Slices(key) | Self::Route(key) | Self::Export(key) => {
                 key.namespace.clone()
             }
+            Self::NameClaims(namespace) | Self::Name(Name { namespace, .. }) => namespace.clone(),
             _ => Arc::default(),
         }
     }
@@ -69,6 +75,8 @@ impl Task {
             Self::Tenant(tenant) => return tracing::error_span!("reconcile", tenant = &**tenant),
             Self::Pool(pool) => return tracing::error_span!("reconcile", object = &**pool),
             Self::Config | Self::Relay | Self::Waiting | Self::Page(_) => return tracing::error_span!("reconcile"),
+            Self::NameClaims(namespace) => &Key::new(namespace.clone(), "names"),
+            Self::Name(name) => &Key::new(name.namespace.clone(), name.hostname.clone()),
             Self::Unreadable(object) => &object.key,
             Self::NodeSet(key)
             | Self::Route(key)

@@ -9,7 +9,7 @@ use super::destination_id;
 
 /// A route in the resolved form. It need not be valid, but then only its closed rules may be served.
 pub fn route(route: &Route) -> resolved::Route<'_> {
-    let Route { origin, created, attachments, rules, stream, destinations, stream_source_ranges } = route;
+    let Route { origin, created, attachments, rules, stream, destinations, stream_source_ranges, names: _ } = route;
     let upgrading = destinations.iter().filter(|one| !one.upgrades_to.is_empty());
     resolved::Route {
         origin: origin.clone().unwrap_or_default(),

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{Secret, Service};
 
 use super::{State, Subscribers};
 use crate::allocate::{Allocations, PageRecord, SlotAllocator, Space};
+use crate::cache::name_ledgers::NameLedger;
 use crate::cache::services::ServiceRecord;
 use crate::cache::{ClusterCache, CrdCache, SecretRecord, TlsRecord};
 use crate::changes::{Change, Claims};
@@ -87,6 +88,14 @@ impl Ingest<'_> {
         self.subscribers.announce(&change, self.crds, self.cluster, self.allocations);
     }
 
+    /// Has all objects of the tenants with a domain or an issuer reconciled again.
+    pub(super) fn resync_named_tenants(&mut self) {
+        let named = self.subscribers.admissions.policies.values().filter(|policy| policy.names.is_any());
+        for namespace in named.map(|policy| policy.namespace.clone()).collect::<Vec<_>>() {
+            self.announce(Change::Resync(namespace));
+        }
+    }
+
     /// Takes in an event about Secrets. The hub's own and those that agents sent have a cache each, and a Secret whose
     /// label changes goes from one to the other.
     pub(super) fn secret(&mut self, event: Event<AnySecret>) {
@@ -95,6 +104,7 @@ impl Ingest<'_> {
         let (own, sent) = match event {
             Event::Listing(namespace) => (Some(Event::Listing(namespace.clone())), Some(Event::Listing(namespace))),
             Event::Listed(namespace) => (Some(Event::Listed(namespace.clone())), Some(Event::Listed(namespace))),
+            Event::NotInstalled => (None, None),
             Event::Put(key, revision, AnySecret::Own(record)) => {
                 let left = sent.contains(&key).then(|| Event::Gone(key.clone()));
                 (Some(Event::Put(key, revision, record)), left)
@@ -134,8 +144,27 @@ impl Ingest<'_> {
         }
     }
 
-    /// Takes in an event about Ledgers. The cache keeps which page each one is, and the allocators keep its claims.
+    /// Takes in an event about Ledgers. Those of hostnames have a cache of their own.
     pub(super) fn ledger(&mut self, event: Event<Ledger>) {
+        let settings = self.subscribers.settings;
+        let tenant = |key: &Key| NameLedger::namespace(&settings.namespace, key).map(str::to_owned);
+        let (of_names, of_page) = match event {
+            Event::Listing(namespace) => (Some(Event::Listing(namespace.clone())), Some(Event::Listing(namespace))),
+            Event::Listed(namespace) => (Some(Event::Listed(namespace.clone())), Some(Event::Listed(namespace))),
+            Event::Put(ref key, ..) | Event::Unreadable(ref key, ..) | Event::Gone(ref key) => match tenant(key) {
+                Some(namespace) => (Some(event.map(|ledger| NameLedger::read(&namespace, ledger))), None),
+                None => (None, Some(event)),
+            },
+            Event::NotInstalled => (None, None),
+        };
+        if let Some(event) = of_names {
+            apply!(self, event, Ledger, cluster.name_ledgers, Change::NameLedger);
+        }
+        of_page.into_iter().for_each(|event| self.page(event));
+    }
+
+    /// The cache keeps which page each Ledger is, and the allocators keep its claims.
+    fn page(&mut self, event: Event<Ledger>) {
         let mut record = None;
         let event = event.map(|ledger| {
             record = PageRecord::read(ledger, &self.subscribers.settings.namespace);
@@ -181,7 +210,9 @@ impl Ingested {
             Change::NodeSet(set) => told.push(Changed::NodeSet(set.key.clone())),
             Change::PodSet(set) => told.push(Changed::PodSet(set.key.clone())),
             Change::Route(route) => told.push(Changed::Route(route.key.clone())),
-            Change::Tls(secret) => told.push(Changed::Tls(secret.key.clone())),
+            Change::Tls(secret) if fairlead_proto::names::is_secret(&secret.key.name) => {
+                told.push(Changed::Tls(secret.key.clone()))
+            }
             Change::Export(export) => told.push(Changed::Export(export.key.clone(), export.names())),
             _ => {}
         }
@@ -196,6 +227,10 @@ pub enum AnySecret {
 
 impl From<Secret> for AnySecret {
     fn from(secret: Secret) -> Self {
-        if TlsRecord::is_one(&secret) { Self::Sent(secret.into()) } else { Self::Own(secret.into()) }
+        match TlsRecord::issued(&secret) {
+            Some(issued) => Self::Sent(issued),
+            None if TlsRecord::is_one(&secret) => Self::Sent(secret.into()),
+            None => Self::Own(secret.into()),
+        }
     }
 }

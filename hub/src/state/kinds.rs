@@ -17,6 +17,8 @@ use serde::de::DeserializeOwned;
 
 use super::ingest::{AnySecret, apply};
 use super::{Ingest, Observation};
+use crate::cache::certificates::Certificate;
+use crate::cache::dns_endpoints::DnsEndpoint;
 use crate::cache::{ClusterCache, CrdCache};
 use crate::changes::Change;
 
@@ -91,6 +93,24 @@ pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
         ingest: |ingest, event| ingest.ledger(event),
         is_listed: |_, cluster| cluster.pages.is_listed(""),
     });
+    macro_rules! watch_optional {
+        ($kind:ty, $cache:ident, $change:path) => {
+            visitor.visit::<$kind, _>(WatchedKind {
+                scope: Scope { optional: true, ..ours.clone() },
+                is_essential: true,
+                ingest: |ingest, event| {
+                    let was_installed = ingest.cluster.$cache.is_installed();
+                    apply!(ingest, event, $kind, cluster.$cache, $change);
+                    if ingest.cluster.$cache.is_installed() != was_installed {
+                        ingest.resync_named_tenants();
+                    }
+                },
+                is_listed: |_, cluster| cluster.$cache.is_listed(""),
+            })
+        };
+    }
+    watch_optional!(DnsEndpoint, dns_endpoints, Change::DnsEndpoint);
+    watch_optional!(Certificate, certificates, Change::Certificate);
     // Events only explain, and the API server keeps no cache of them that would make catching up cheap.
     visitor.visit::<core::Event, _>(WatchedKind {
         scope: Scope { fields: Some("involvedObject.kind=Service".to_owned()), ..Scope::default() },

@@ -97,6 +97,8 @@ pub enum Stage {
     Policy,
     AddressPool,
     Address,
+    #[serde(rename = "DNSRecord")]
+    DnsRecord,
     FrontService,
     Bridge,
     Proxy,
@@ -129,6 +131,7 @@ impl Stage {
             Self::Policy => "policy",
             Self::AddressPool => "address pool",
             Self::Address => "address",
+            Self::DnsRecord => "DNS record",
             Self::FrontService => "front Service",
             Self::Bridge => "bridge",
             Self::Proxy => "Proxy",

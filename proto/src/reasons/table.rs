@@ -62,6 +62,21 @@ reasons! {
     Address: FamilyUnavailable by Hub, AddressNotAssigned by Agent
         => "Ask for an IP family that the tenant's pool has free addresses in, or have the operator extend the \
             pool.";
+    Any: NamesUnavailable by Both
+        => "The operator sets spec.domain and spec.issuer on the Tenant, and runs external-dns and cert-manager in the \
+            management cluster.";
+    Any: HostnameTaken by Hub
+        => "Use another hostname. To pass one between tenants, the operator removes it from the allowedDomains of the \
+            Tenant that has it.";
+    Any: TooManyNames by Hub
+        => "Use fewer hostnames or a wildcard, or have the operator raise the limit that the message names.";
+    DnsRecord: RecordPending by Hub
+        => "Wait a minute or two. If it lasts, the operator checks that external-dns runs with --source=crd.";
+    Certificate: IssuancePending by Hub
+        => "Wait a few minutes. If it lasts, the operator describes the Certificate that the message names.";
+    Certificate: IssuanceFailed by Hub
+        => "The operator describes the Certificate that the message names, and checks the Tenant's issuer.";
+    Any: Published by Hub, Issued by Hub => "";
     Address: ProviderError by Hub
         => "Change the setting that the provider's message names. If it names none of yours, the operator reads the \
             front Service's Events.";

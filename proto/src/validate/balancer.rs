@@ -11,8 +11,8 @@ use super::{Checked, backend, hostname};
 use crate::backend::Target;
 use crate::server::Mode;
 use crate::{
-    Addressing, Audience, Backend, Family, Listener, LoadBalancer, Protocol, Server, SourceRanges, TrustedProxies,
-    limits, names,
+    Addressing, Audience, Backend, Family, Listener, LoadBalancer, Names, Protocol, Server, SourceRanges,
+    TrustedProxies, limits, names,
 };
 
 /// Checks a load balancer.
@@ -42,6 +42,8 @@ pub fn load_balancer(balancer: &LoadBalancer) -> Checked {
         !balancer.through_relay || (balancer.source_ranges.is_none() && balancer.affinity_seconds == 0),
         "sourceRanges and affinitySeconds need clients' addresses, which throughRelay hides"
     );
+    require!(balancer.names.is_none() || audience == Audience::Public, "names is only for the audience Public");
+    optional("names", &balancer.names, hub_names)?;
     optional("trustedProxies", &balancer.trusted_proxies, trusted_proxies)?;
     within("affinitySeconds", balancer.affinity_seconds, 0..=limits::AFFINITY_SECONDS)?;
 
@@ -51,6 +53,12 @@ pub fn load_balancer(balancer: &LoadBalancer) -> Checked {
         require!(names::is_annotation_key(key), "{} must be a valid annotation key", quoted(key));
     }
     storable(balancer)
+}
+
+/// Checks what an object asks of DNS and of the issuer.
+pub(crate) fn hub_names(names: &Names) -> Checked {
+    each("records", &names.records, limits::LISTED_RECORDS, |name| hostname(name))?;
+    each("certificates", &names.certificates, limits::ISSUED_CERTIFICATES, |name| hostname(name))
 }
 
 fn trusted_proxies(proxies: &TrustedProxies) -> Checked {

@@ -26,6 +26,7 @@ mod rule;
 mod tests;
 mod text;
 
+pub(crate) use self::balancer::hub_names;
 pub use self::balancer::load_balancer;
 pub use self::export::export;
 pub use self::field::{inside, origin, present, quoted, within};

@@ -23,6 +23,7 @@ pub fn route(route: &Route) -> Checked {
     // The schema of the custom resource takes 19 digits.
     within("created", route.created, 0..=i64::MAX.unsigned_abs())?;
     each("attachments", &route.attachments, limits::ATTACHMENTS, attachment)?;
+    optional("names", &route.names, super::hub_names)?;
 
     within("the number of destinations", route.destinations.len(), 0..=limits::DESTINATIONS)?;
     for one in &route.destinations {

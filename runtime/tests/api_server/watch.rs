@@ -195,6 +195,7 @@ async fn an_optional_kind_has_no_objects_before_its_crd_is_installed_and_after_i
     };
     shows(0).await;
     assert!(store.lock().is_listed("") && !required.lock().is_listed(""));
+    assert!(!store.lock().is_installed());
 
     let version =
         json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
@@ -207,9 +208,11 @@ async fn an_optional_kind_has_no_objects_before_its_crd_is_installed_and_after_i
         Write { target: ObjectRef { kind, key: Key::cluster("a") }, status: false, action: Action::Create(widget) };
     eventually("the CRD is served", async || create.clone().send(&server.client).await.is_ok()).await;
     shows(1).await;
+    assert!(store.lock().is_installed());
 
     Write::new::<CustomResourceDefinition>(&name, Action::Delete(None)).send(&server.client).await.unwrap();
     let definitions = kube::Api::<CustomResourceDefinition>::all(server.client.clone());
     eventually("the CRD is gone", async || definitions.get_opt(&name.name).await.unwrap().is_none()).await;
     shows(0).await;
+    eventually("the store knows that the CRD is gone", async || !store.lock().is_installed()).await;
 }

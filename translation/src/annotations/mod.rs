@@ -4,6 +4,7 @@ pub(crate) mod address;
 pub(crate) mod findings;
 pub(crate) mod foreign;
 pub mod guard;
+pub(crate) mod hostnames;
 pub(crate) mod metallb;
 pub(crate) mod selector;
 pub(crate) mod service;

@@ -8,6 +8,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Persistence, Reason, TrustedProxies, limits};
 use fairlead_runtime::Key;
 
+use super::hostnames::Hostnames;
 use super::spelling::{ADDRESS_POOL, DEFAULT_CERTIFICATE, TRUSTED_PROXIES, resembles_ours, unknown};
 use super::{foreign, metallb, spelling, trusted_proxies};
 use crate::annotations::selector::TextSelector;
@@ -34,6 +35,9 @@ pub(crate) struct Settings {
     pub share_key: String,
     pub pool: String,
     pub trusted_proxies: Option<TrustedProxies>,
+    pub hostnames: Hostnames,
+    /// Whether the hostnames cannot be read.
+    pub unreadable_hostnames: bool,
     /// The Secret for the hosts of Ingresses that have no certificate.
     pub default_certificate: Option<Key>,
     /// Which settings of the address cannot be read.
@@ -67,7 +71,7 @@ struct Annotation {
     read: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
-const ANNOTATIONS: [Annotation; 23] = [
+const ANNOTATIONS: [Annotation; 24] = [
     Annotation { name: "access-log", read: |s, v| values::switch(v).map(|v| s.access_log = v) },
     Annotation { name: "address", read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
     Annotation { name: "address-pool", read: |s, v| values::pool(v).map(|v| s.pool = v) },
@@ -82,6 +86,7 @@ const ANNOTATIONS: [Annotation; 23] = [
     Annotation { name: "hash-header", read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)) },
     Annotation { name: "health-check", read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
     Annotation { name: "health-check-interval", read: |s, v| values::interval(v).map(|v| s.health_check_interval = v) },
+    Annotation { name: "hostname", read: Settings::read_hostnames },
     Annotation { name: "idle-timeout", read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = Some(v)) },
     Annotation { name: "ip-families", read: |s, v| values::families(v).map(|v| s.families = v) },
     Annotation {
@@ -223,6 +228,11 @@ impl Settings {
         };
         *doubt = true;
         findings.blocker(Reason::InvalidAnnotation, message);
+    }
+
+    fn read_hostnames(&mut self, value: &str) -> Parsed<()> {
+        self.hostnames = Hostnames::parse(value).inspect_err(|_| self.unreadable_hostnames = true)?;
+        Ok(())
     }
 
     fn read_adopt(&mut self, value: &str) -> Parsed<()> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Condition, Kind, Offer, Peering, TransportSettings, hub_message};
+use fairlead_proto::{Condition, Kind, NameSettings, Offer, Peering, TransportSettings, hub_message};
 use fairlead_runtime::{Failures, Key, ObjectRef, Write};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -96,6 +96,7 @@ pub(super) struct SharedState {
     pub peering: Option<Peering>,
     pub tenant: Option<String>,
     pub transport: Option<HubTransport>,
+    pub name_settings: Option<NameSettings>,
     pub link: Link,
     /// When the hub last answered about any object.
     pub last_answer: Option<Instant>,
@@ -237,13 +238,17 @@ impl Planner {
 
     /// Takes in a message from the hub, and returns the work items that must run.
     pub fn hear(&mut self, message: hub_message::Body, now: Instant) -> Vec<WorkItem> {
-        let SharedState { catalog, offer_cache, peering, tenant, transport, last_answer, .. } = &mut self.shared;
+        let SharedState { catalog, offer_cache, peering, tenant, transport, name_settings, last_answer, .. } =
+            &mut self.shared;
         if matches!(message, hub_message::Body::Status(_) | hub_message::Body::Refusal(_)) {
             *last_answer = Some(now);
         }
         let policy = Dependency::Whole(TypeId::of::<Peering>());
         let mut tell =
             |new| (transport.replace(new) != Some(new)).then(|| Dependency::Whole(TypeId::of::<HubTransport>()));
+        let mut grant = |new| {
+            (name_settings.replace(new) != *name_settings).then(|| Dependency::Whole(TypeId::of::<NameSettings>()))
+        };
         let dependency = match message {
             hub_message::Body::Status(status) => catalog.answered(Answer::Status(status)).map(Dependency::Answer),
             hub_message::Body::Refusal(refusal) => catalog.answered(Answer::Refusal(refusal)).map(Dependency::Answer),
@@ -252,12 +257,16 @@ impl Planner {
                 catalog.hub_features = welcome.features;
                 let renamed = (tenant.replace(welcome.tenant) != *tenant).then_some(policy);
                 let told = (!catalog.hub_has_tunnel()).then(|| tell(HubTransport::NoTunnel)).flatten();
-                return self.readers(renamed.into_iter().chain(told));
+                let has_names =
+                    catalog.hub_features.iter().any(|feature| feature == fairlead_proto::hub_names::FEATURE);
+                let granted = (!has_names).then(|| grant(NameSettings::default())).flatten();
+                return self.readers(renamed.into_iter().chain(told).chain(granted));
             }
             hub_message::Body::Transport(settings) => {
                 let TransportSettings { services_by_tunnel, routes_by_tunnel, lacks_admitted_node, .. } = settings;
                 tell(HubTransport::Settings { services_by_tunnel, routes_by_tunnel, lacks_admitted_node })
             }
+            hub_message::Body::Names(settings) => grant(settings),
             hub_message::Body::Trust(_) => None,
             hub_message::Body::Want(want) => {
                 catalog.want(want);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::put::Object;
-use fairlead_proto::{LoadBalancer, Offer, Peering, Protocol};
+use fairlead_proto::{LoadBalancer, NameSettings, Offer, Peering, Protocol};
 use fairlead_runtime::{Entry, Failures, Key, Kind, ObjectRef};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -198,6 +198,12 @@ impl<'a> Reader<'a> {
     pub fn hub_transport(&self) -> Option<HubTransport> {
         self.note(Dependency::Whole(TypeId::of::<HubTransport>()));
         self.shared.transport
+    }
+
+    /// The tenant's domain, and whether it has an issuer. `None` until the hub has said so in this term.
+    pub fn name_settings(&self) -> Option<&'a NameSettings> {
+        self.note(Dependency::Whole(TypeId::of::<NameSettings>()));
+        self.shared.name_settings.as_ref()
     }
 
     /// Whether a stream to the hub is open. This is read untracked.

@@ -1,5 +1,5 @@
-//! Plays the rest of a default installation: a hub that accepts all that it is sent, a tunnel that is up, and an API
-//! server that stores every write.
+//! Plays the rest of a default installation: a hub that accepts all that it is sent and gives names and
+//! certificates, a tunnel that is up, and an API server that stores every write.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -8,7 +8,8 @@ use std::time::Duration;
 use fairlead_api::tenant_cluster::{ACCEPTED, READY};
 use fairlead_proto::put::Object;
 use fairlead_proto::{
-    Condition, Digest, Family, LoadBalancer, Reason, Status, TransportSettings, Welcome, filters, hub_message, tunnel,
+    Condition, Digest, Family, LoadBalancer, NameSettings, Reason, Status, TransportSettings, Welcome, filters,
+    hub_message, tunnel,
 };
 use fairlead_runtime::Write;
 
@@ -34,6 +35,7 @@ impl Driver {
         self.connect();
         let settings = TransportSettings { services_by_tunnel: true, routes_by_tunnel: true, ..Default::default() };
         self.hear(hub_message::Body::Transport(settings));
+        self.hear(hub_message::Body::Names(NameSettings { domain: "tenant.example".into(), has_issuer: true }));
         self.apply(Update::Tunnel(TunnelState::Up));
         let mut accepted = Accepted::new();
         for pause in [Duration::ZERO].into_iter().chain(PAUSES) {

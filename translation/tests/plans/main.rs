@@ -3,6 +3,7 @@
 
 mod gateways;
 mod ingresses;
+mod names;
 mod problems;
 #[path = "../rig/mod.rs"]
 mod rig;

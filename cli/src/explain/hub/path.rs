@@ -47,11 +47,10 @@ impl Explainer<'_> {
                     let conditions = decided(route, route.status.as_ref().map(|status| &status.conditions));
                     steps.push(rules(&name, spec, conditions.is_empty()));
                     for parent in spec.attachments.iter().map(|at| &at.load_balancer).collect::<BTreeSet<_>>() {
-                        let attached = spec.attachments.iter().filter(|at| at.load_balancer == *parent);
-                        steps.extend(
-                            self.parent(&namespace, parent, &attached.map(|at| at.port).collect::<Vec<_>>()).await?,
-                        );
+                        steps.extend(self.parent(&namespace, parent, spec).await?);
                     }
+                    let names = route.status.iter().flat_map(|status| &status.names).map(Into::into);
+                    crate::explain::names::add(&mut steps, &names.collect::<Vec<_>>());
                     let backends = spec
                         .destinations
                         .iter()
@@ -93,12 +92,14 @@ impl Explainer<'_> {
         Ok(all)
     }
 
-    async fn parent(&self, namespace: &str, name: &str, ports: &[u32]) -> Result<Vec<Step>> {
+    async fn parent(&self, namespace: &str, name: &str, route: &fairlead_proto::Route) -> Result<Vec<Step>> {
         let Some(balancer) = self.cluster.within::<LoadBalancer>(namespace).get_opt(name).await? else {
             return Ok(frontend::absent());
         };
-        let front = self.frontend(&balancer).await?;
-        let mut steps = frontend::steps(&front, ports);
+        let mut front = self.frontend(&balancer).await?;
+        front.names.retain(|status| route.relies_on(name, &balancer.spec.0, status));
+        let ports: Vec<_> = route.attachments.iter().filter(|at| at.load_balancer == name).map(|at| at.port).collect();
+        let mut steps = frontend::steps(&front, &ports);
         frontend::apply_shared(&mut steps, &front.conditions);
         Ok(steps)
     }
@@ -115,6 +116,7 @@ impl Explainer<'_> {
             spec: Some(balancer.spec.0.clone()),
             conditions: decided(balancer, Some(&status.conditions)),
             listener_ports: ports.collect(),
+            names: status.names.iter().map(Into::into).collect(),
             addresses: status.addresses,
             needs_proxy_header: status.needs_proxy_header,
             proxy: status.proxy.unwrap_or_default(),

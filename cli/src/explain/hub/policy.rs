@@ -27,6 +27,13 @@ impl Explainer<'_> {
             None => place.undecided(),
         };
         let mut steps = vec![self.as_current(own), self.agent(tenant)];
+        steps.extend(named(decided(tenant, Some(&status.conditions)), names::NAMES).map(|verdict| {
+            let place = Step::at(Stage::DnsRecord, policy.domain.clone().unwrap_or_default());
+            self.as_current(match verdict.holds {
+                true => place.healthy("the tenant can get names and certificates as its Tenant says"),
+                false => place.degraded(Reason::parse(&verdict.reason), verdict.message),
+            })
+        }));
 
         for name in policy.pools().filter(|name| fairlead_proto::names::is_dns_subdomain(name)) {
             let Some(pool) = self.cluster.all::<AddressPool>().get_opt(name).await? else { continue };

@@ -15,8 +15,8 @@ use serde_json::Value;
 use super::backend::permitted;
 use super::{Explainer, backend, front, items, key, shown, text, verdicts};
 use crate::cluster::{IngressClasses, Treatment, list};
-use crate::explain::frontend;
 use crate::explain::step::{Stage, Step};
+use crate::explain::{frontend, names};
 use crate::output::age;
 
 const EVENTS_SHOWN: usize = 5;
@@ -59,6 +59,7 @@ impl Explainer<'_> {
             self.notes.push("it is a canary, so explain its main Ingress to follow the way to its backend".into());
         }
         let mut path = front(&trace, &addresses, &[]);
+        stored.inspect(|trace| names::add(&mut path, &trace.names));
         path.extend(backend::steps(&backends, &trace));
         frontend::apply_shared(&mut path, verdicts(&trace));
         frontend::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));

@@ -102,6 +102,7 @@ impl Explainer<'_> {
             }
             steps.extend(self.up_to_envoy(parent, &own));
         }
+        trace.iter().for_each(|trace| crate::explain::names::add(&mut steps, &trace.names));
         if trace.as_ref().is_ok_and(|trace| !trace.found) {
             steps.push(Step::at(Stage::Backend, "").waiting("the hub does not have this route"));
         }

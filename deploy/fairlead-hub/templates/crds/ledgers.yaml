@@ -30,9 +30,9 @@ spec:
         properties:
           spec:
             description: >-
-              The claims on 16 neighbouring ports or addresses. Whoever wants one of them
-              must write this object, so no two get the same. They are in the spec because a
-              restore from backup drops status.
+              The claims on 16 neighbouring ports or addresses, or one tenant's claims on
+              hostnames. Whoever wants a port or an address must write this object, so no two get
+              the same. Claims are in the spec because a restore drops status.
             properties:
               claims:
                 description: The ports or addresses that are held, or once were.
@@ -56,6 +56,47 @@ spec:
                   - owner
                   - value
                   type: object
+                type: array
+              names:
+                description: "In the Ledger `names.NAMESPACE`: the hostnames that the tenant with that namespace holds."
+                items:
+                  description: One hostname that a tenant holds.
+                  properties:
+                    hostname:
+                      description: The hostname. A wildcard holds every name below it.
+                      type: string
+                    purpose:
+                      description: "What the tenant holds the hostname for: as its Domain, for a Record, or for a Certificate."
+                      enum:
+                      - Domain
+                      - Record
+                      - Certificate
+                      type: string
+                    releasedAt:
+                      description: >-
+                        Since when no object of the tenant has asked for the hostname. The claim ends
+                        ten minutes later.
+                      format: date-time
+                      type: string
+                    since:
+                      description: Since when the tenant has held the hostname.
+                      format: date-time
+                      type: string
+                  required:
+                  - hostname
+                  - purpose
+                  - since
+                  type: object
+                type: array
+              newCertificates:
+                description: "In the same Ledger: when the tenant got each new certificate of the last seven days."
+                items:
+                  description: >-
+                    Time is a wrapper around time.Time which supports correct marshaling to YAML
+                    and JSON. Wrappers are provided for many of the factory methods that the time
+                    package offers.
+                  format: date-time
+                  type: string
                 type: array
               proxy:
                 description: "The Proxy in this namespace whose listener ports these are. Absent: they are pool addresses."

@@ -473,6 +473,31 @@ spec:
                       type: object
                   type: object
                 type: array
+              names:
+                description: >-
+                  What the route asks of the hub's DNS and its issuer, beyond records for its own
+                  hostnames.
+                properties:
+                  certificates:
+                    description: >-
+                      Hostnames that should each have a certificate. A server names it as `issued-`,
+                      the hostname and a hash.
+                    items:
+                      type: string
+                    type: array
+                  onlyListedRecords:
+                    description: >-
+                      Whether only the hostnames in `records` get a record. On a load balancer, this
+                      holds for its routes too.
+                    type: boolean
+                  records:
+                    description: >-
+                      Hostnames that should lead to the load balancer, or to those of the route. A
+                      route's own hostnames need no entry.
+                    items:
+                      type: string
+                    type: array
+                type: object
               origin:
                 description: The tenant's object that this route was made from.
                 properties:
@@ -1640,6 +1665,39 @@ spec:
                   The route's destinations that have room, each with its number of backends. They
                   stay when the Envoys are full.
                 type: object
+              names:
+                description: >-
+                  The DNS records and the certificates that the hub keeps for the route. A long
+                  list is cut, and ends with those that are ready.
+                items:
+                  description: How one DNS record or one certificate is doing.
+                  properties:
+                    hostname:
+                      description: The hostname that the record or the certificate is for.
+                      type: string
+                    message:
+                      description: The cause and the remedy, if something is wrong.
+                      type: string
+                    purpose:
+                      description: Record or Certificate.
+                      enum:
+                      - Domain
+                      - Record
+                      - Certificate
+                      type: string
+                    ready:
+                      description: Whether external-dns has read the record, or Envoy is given the certificate.
+                      type: boolean
+                    reason:
+                      description: The reason, in one CamelCase word.
+                      type: string
+                  required:
+                  - hostname
+                  - purpose
+                  - ready
+                  - reason
+                  type: object
+                type: array
               rsaKeyExchange:
                 description: >-
                   The destinations whose RSA certificate may not sign, and which therefore get

@@ -102,6 +102,11 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+              domain:
+                description: "The domain under which the tenant's objects get generated names. With it, the hub also writes DNS records for their hostnames within allowedDomains. As a default in the HubConfig, it gives each tenant `TENANT.DOMAIN`. Absent or empty: the hub writes no record."
+                maxLength: 189
+                pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*)?$
+                type: string
               egressCIDRs:
                 description: "The networks that the tenant cluster's connections come from. Only they reach those of the tenant's imports that do not take its tunnel. Absent or empty: the addresses of its admitted nodes."
                 items:
@@ -125,15 +130,46 @@ spec:
                   type: integer
                 maxItems: 16
                 type: array
+              issuer:
+                description: "The issuer of cert-manager from which the hub gets the tenant's certificates. Default: none."
+                properties:
+                  group:
+                    description: "The issuer's API group. Default: cert-manager.io."
+                    type: string
+                  kind:
+                    description: "The issuer's kind. An Issuer must be in the tenant's namespace. Default: ClusterIssuer."
+                    type: string
+                  name:
+                    description: "The issuer's name. Empty: there is none, whatever the HubConfig says."
+                    maxLength: 253
+                    type: string
+                required:
+                - name
+                type: object
               limits:
                 description: How much the tenant may have. Over a limit, the oldest objects keep their place.
                 properties:
+                  certificates:
+                    description: "The most certificates from the issuer, besides the one for the names directly under the domain. Default: 100."
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                  certificatesPerWeek:
+                    description: "The most of those certificates that may be new in any seven days. Renewals do not count. Default: 10."
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
                   connections:
                     description: >-
                       The most open TCP connections in each Envoy, over all load balancers; also the
                       most UDP sessions of each port.
                     maximum: 4294967295
                     minimum: 1.0
+                    type: integer
+                  dnsRecords:
+                    description: "The most hostnames that the hub writes DNS records for. Default: 1000."
+                    maximum: 2000.0
+                    minimum: 0.0
                     type: integer
                   loadBalancers:
                     description: The most load balancers that the tenant may have.
@@ -339,6 +375,11 @@ spec:
                       type: string
                     maxItems: 256
                     type: array
+                  domain:
+                    description: "The domain under which the tenant's objects get generated names. With it, the hub also writes DNS records for their hostnames within allowedDomains. As a default in the HubConfig, it gives each tenant `TENANT.DOMAIN`. Absent or empty: the hub writes no record."
+                    maxLength: 189
+                    pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*)?$
+                    type: string
                   egressCIDRs:
                     description: "The networks that the tenant cluster's connections come from. Only they reach those of the tenant's imports that do not take its tunnel. Absent or empty: the addresses of its admitted nodes."
                     items:
@@ -365,15 +406,46 @@ spec:
                   inheritsBackendCIDRs:
                     description: Whether the tenant's backendCIDRs are the HubConfig's.
                     type: boolean
+                  issuer:
+                    description: "The issuer of cert-manager from which the hub gets the tenant's certificates. Default: none."
+                    properties:
+                      group:
+                        description: "The issuer's API group. Default: cert-manager.io."
+                        type: string
+                      kind:
+                        description: "The issuer's kind. An Issuer must be in the tenant's namespace. Default: ClusterIssuer."
+                        type: string
+                      name:
+                        description: "The issuer's name. Empty: there is none, whatever the HubConfig says."
+                        maxLength: 253
+                        type: string
+                    required:
+                    - name
+                    type: object
                   limits:
                     description: How much the tenant may have. Over a limit, the oldest objects keep their place.
                     properties:
+                      certificates:
+                        description: "The most certificates from the issuer, besides the one for the names directly under the domain. Default: 100."
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: integer
+                      certificatesPerWeek:
+                        description: "The most of those certificates that may be new in any seven days. Renewals do not count. Default: 10."
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: integer
                       connections:
                         description: >-
                           The most open TCP connections in each Envoy, over all load balancers; also the
                           most UDP sessions of each port.
                         maximum: 4294967295
                         minimum: 1.0
+                        type: integer
+                      dnsRecords:
+                        description: "The most hostnames that the hub writes DNS records for. Default: 1000."
+                        maximum: 2000.0
+                        minimum: 0.0
                         type: integer
                       loadBalancers:
                         description: The most load balancers that the tenant may have.
@@ -472,7 +544,7 @@ spec:
                 type: string
               conditions:
                 default: []
-                description: "Connected: whether the agent is connected. Ready: whether it is, and nothing stands in the tenant's way. Migrated: what the tenant keeps from release 0.1.0, if anything."
+                description: "Connected: whether the agent is connected. Ready: whether it is, and nothing stands in the tenant's way. Names: whether the tenant can get what its domain and its issuer promise, if it has either. Migrated: what the tenant keeps from release 0.1.0, if anything."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

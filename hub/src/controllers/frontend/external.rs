@@ -179,7 +179,7 @@ impl Reconciler<'_, FrontendController> {
         let until = *self.state.superseded.entry(key.clone()).or_insert(self.now) + drain;
         if self.now < until {
             self.out.revisit(Task::Front(key.clone()), until, self.now);
-        } else {
+        } else if !self.cluster.keeps_address_for_record(key) {
             self.out.writes.push(Write::delete::<Service>(key, &service.revision));
         }
     }

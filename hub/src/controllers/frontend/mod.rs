@@ -251,7 +251,8 @@ impl Reconciler<'_, FrontendController> {
             Some(service) if service.deleting || matches!(allowed_actions, AllowedActions::Release) => {}
             Some(service) => {
                 self.note_present(task, allowed_actions);
-                self.out.writes.push(Write::delete::<Service>(key, &service.revision));
+                let is_free = !self.cluster.keeps_address_for_record(key) || self.is_address_requested(key, service);
+                self.out.writes.extend(is_free.then(|| Write::delete::<Service>(key, &service.revision)));
             }
             None => {
                 let is_lost = self.is_lost(task, &key.namespace);
@@ -259,6 +260,13 @@ impl Reconciler<'_, FrontendController> {
                 self.release_addresses(key, &held);
             }
         }
+    }
+
+    /// Whether a load balancer of the same tenant asks for an address of the front Service `key`, as one that has left it
+    /// does when its share key changes.
+    fn is_address_requested(&self, key: &Key, service: &ServiceRecord) -> bool {
+        let specs = self.crds.balancers.in_namespace(&key.namespace).flat_map(|(_, it)| &it.spec.addressing);
+        specs.flat_map(|addressing| &addressing.requested).any(|address| service.ingress.contains(address))
     }
 
     /// Whether the new Proxy can take this front Service's traffic: it serves already, or the old one does not.

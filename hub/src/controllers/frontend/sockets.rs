@@ -203,6 +203,12 @@ impl Search<'_> {
         if self.crds.is_restoring() && !self.had(address) {
             return Err(restoring());
         }
+        let is_new = !self.external.share_between_tenants && self.held.iter().all(|(held, _)| *held != address);
+        if is_new && self.cluster.is_in_anothers_record(&self.member.key.namespace, address) {
+            let message =
+                format!("{address} is another tenant's for as long as a DNS record of that tenant leads to it");
+            return Err(Verdict::no(Reason::AddressUnavailable, message));
+        }
         let Some(obstacle) = self.usage.obstacle(address, ports.iter().copied()) else {
             return self.check_share(address, ports);
         };

@@ -11,6 +11,7 @@ use super::members::Member;
 use super::{FrontPlan, FrontendController};
 use crate::admit::audience;
 use crate::admit::clients::{Approach, Clients, front_ranges};
+use crate::admit::names::Requester;
 use crate::cache::services::Front;
 use crate::controllers::slices::slice_key;
 use crate::controllers::{NODES_FOLLOW, Reconciler, Task, summarise};
@@ -88,6 +89,7 @@ impl Reconciler<'_, FrontendController> {
                 && (blocked
                     || [Reason::Allocating, Reason::Restoring, Reason::WaitingForProvider].contains(&ready.reason)),
             exposure,
+            names: self.name_statuses(&Requester::Balancer(member.key.clone()), plan.policy),
             ports: self.resolved(plan, member).into_iter().map(path).collect(),
             address_pool: pool.map(str::to_owned),
             pool_chosen: pool.is_some()

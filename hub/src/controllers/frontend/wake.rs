@@ -1,6 +1,7 @@
 //! The changes that wake the frontend controller.
 
 use super::FrontendController;
+use crate::admit::names::Requester;
 use crate::allocate::Space;
 use crate::cache::{CrdCache, front_key, is_restored};
 use crate::changes::{Change, Claims, Update};
@@ -18,6 +19,13 @@ impl Controller for FrontendController {
         match change {
             Change::Balancer(balancer) => {
                 wakeups.now(Task::Front, balancer.versions().map(|record| front_key(&balancer.key, &record.spec)));
+                // A front Service that waits for a DNS record to go makes way for a request of its address.
+                let addressing =
+                    balancer.new.filter(|_| balancer.changes_serving()).and_then(|it| it.spec.addressing.as_ref());
+                let requested =
+                    addressing.iter().flat_map(|it| &it.requested).filter_map(|address| address.parse().ok());
+                let fronts = &wakeups.cluster.services.index.fronts_by_address;
+                wakeups.now(Task::Front, requested.flat_map(|address| fronts.get(&address)).cloned());
             }
             Change::Service(service) if service.versions().any(|service| service.front.is_some()) => {
                 wakeups.now(Task::Front, [service.key.clone()]);
@@ -26,6 +34,14 @@ impl Controller for FrontendController {
                 let services = event.versions().flat_map(|event| &event.0).map(|event| &event.service);
                 let cluster = wakeups.cluster;
                 wakeups.now(Task::Front, services.filter(|key| cluster.front(key).is_some()).cloned());
+            }
+            Change::NameReconciled(name) => {
+                let front = |it: &Requester| if let Requester::Balancer(key) = it { crds.front_of(key) } else { None };
+                wakeups.now(Task::Front, wakeups.admissions.names.requesters(name).filter_map(front));
+            }
+            Change::DnsEndpoint(endpoint) => {
+                let fronts = &wakeups.cluster.services.index.fronts_by_address;
+                wakeups.now(Task::Front, endpoint.freed_addresses().flat_map(|address| fronts.get(&address)).cloned());
             }
             Change::SlicesSettled(front) | Change::PageFailed(Space::Addresses, front) => {
                 wakeups.now(Task::Front, [front.clone()]);
@@ -90,6 +106,7 @@ fn may_end_a_wait(change: &Change, crds: &CrdCache) -> bool {
         Change::Proxy(proxy) => {
             proxy.changes(|it| &it.spec) && proxy.old.is_some_and(|old| old.spec.external.is_some())
         }
+        Change::DnsEndpoint(endpoint) => endpoint.freed_addresses().next().is_some(),
         Change::AddressUse(network) => crds.proxies.index.by_address.inside(*network).next().is_some(),
         Change::Service(service @ Update { old: Some(old), new, .. }) => {
             let provided = service.changes(|service| {

@@ -143,6 +143,14 @@ impl Reconciler<'_, TenantController> {
                         format!("its {balancers} load balancers still serve; to delete them too, run: {confirm}");
                     return Verdict::no(Reason::DeletionUnconfirmed, message);
                 }
+                let mut records = self.cluster.dns_endpoints.in_namespace(&namespace.name);
+                if let Some((record, _)) = records.find(|(_, it)| it.hostname.is_some()).filter(|_| !found.deleting) {
+                    let message = format!(
+                        "waiting for its DNS records to go before its addresses do: if that lasts, see that external-dns \
+                         runs, or delete the DNSEndpoints such as {record}"
+                    );
+                    return Verdict::no(Reason::Deleting, message);
+                }
                 if !found.deleting {
                     self.out.writes.push(Write::delete::<Namespace>(&namespace, &found.revision));
                 }

@@ -38,7 +38,8 @@ impl Reconciler<'_, TenantController> {
         let kept = self.kept(tenant, &applied, policy);
         let migrated =
             kept.as_ref().and_then(|kept| migration::verdict(kept, nodes)).map(|verdict| (MIGRATED, verdict));
-        let verdicts = [(names::CONNECTED, connected), (names::READY, ready)].into_iter().chain(migrated);
+        let named = policy.and_then(|policy| self.names_verdict(policy)).map(|verdict| (names::NAMES, verdict));
+        let verdicts = [(names::CONNECTED, connected), (names::READY, ready)].into_iter().chain(named).chain(migrated);
         let status = TenantStatus {
             conditions: verdicts
                 .map(|(kind, v)| v.condition(kind, &old.conditions, tenant.metadata.generation, self.now))

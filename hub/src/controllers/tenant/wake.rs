@@ -1,5 +1,9 @@
 //! The changes that wake the tenant controller.
 
+use std::sync::Arc;
+
+use fairlead_api::NamePurpose;
+
 use super::TenantController;
 use super::tunnel::{has_stale_grant, import_addresses};
 use crate::changes::{Change, Update};
@@ -46,6 +50,13 @@ impl Controller for TenantController {
             }
             Change::Balancer(balancer) if balancer.changes_serving() => {
                 wakeups.soon(Task::Tenant, owner(&balancer.key.namespace));
+            }
+            Change::NameReconciled(name) if name.purpose == NamePurpose::Domain => {
+                wakeups.now(Task::Tenant, owner(&name.namespace));
+            }
+            Change::DnsEndpoint(Update { key, new: None, .. }) => {
+                let is_deleting = |name: &Arc<str>| crds.tenant(name).is_some_and(|tenant| tenant.is_deleting());
+                wakeups.now(Task::Tenant, owner(&key.namespace).filter(is_deleting));
             }
             Change::RouteQuota(route) => wakeups.soon(Task::Tenant, owner(&route.namespace)),
             Change::Claims(claims) => {

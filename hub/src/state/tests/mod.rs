@@ -5,6 +5,7 @@ mod admission;
 mod capacity;
 mod cost;
 mod external;
+mod names;
 mod relayed;
 mod releases;
 mod restart;

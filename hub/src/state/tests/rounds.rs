@@ -159,6 +159,18 @@ impl Leader {
         panic!("it does not come to rest");
     }
 
+    /// Lets time pass in which the hub does nothing.
+    pub fn skip(&mut self, time: SignedDuration) {
+        self.now += time;
+    }
+
+    /// Lets a minute pass, and does what is due then.
+    pub fn wait_a_minute(&mut self) {
+        self.follow();
+        self.skip(SignedDuration::from_mins(1));
+        self.follow();
+    }
+
     pub fn get(&self, kind: &str, key: &str) -> &Value {
         &self.objects[&(kind.to_owned(), Key::parse(key))]
     }
@@ -210,6 +222,7 @@ impl Leader {
 
     fn write(&mut self, Write { target, status, action }: Write) -> String {
         let mut object = self.objects.remove(&(target.kind.name.to_string(), target.key.clone())).unwrap_or_default();
+        let old_spec = object["spec"].clone();
         match action {
             Action::Create(body) => {
                 assert!(object.is_null(), "{target} exists");
@@ -228,6 +241,9 @@ impl Leader {
             }
             Action::Apply(patch) | Action::Merge(patch) | Action::Strategic(patch) => merge(&mut object, patch),
             Action::Delete(_) => object = Value::Null,
+        }
+        if let Some(generation) = object["metadata"]["generation"].as_u64().filter(|_| object["spec"] != old_spec) {
+            object["metadata"]["generation"] = json!(generation + 1);
         }
         if object["spec"]["type"] == "LoadBalancer" {
             self.give_node_ports(&mut object["spec"]);

@@ -14,6 +14,7 @@ mod changes;
 mod dedup_queue;
 mod item;
 mod lease;
+mod names;
 mod offers;
 mod session;
 mod stored;

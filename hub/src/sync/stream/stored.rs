@@ -95,7 +95,7 @@ pub fn all(crds: &CrdCache, namespace: &str, kind: Kind) -> Vec<Item> {
     }
     match kind {
         Kind::NodeSet => list(&crds.node_sets, namespace, kind),
-        Kind::Secret => list(&crds.tls, namespace, kind),
+        Kind::Secret => list(&crds.tls, namespace, kind).into_iter().filter(|item| is_secret(&item.name)).collect(),
         Kind::PodSet => list(&crds.pod_sets, namespace, kind),
         Kind::Export => list(&crds.exports, namespace, kind),
         Kind::LoadBalancer => list(&crds.balancers, namespace, kind),
@@ -131,10 +131,12 @@ pub fn status(crds: &CrdCache, namespace: &Arc<str>, item: &Item) -> Option<Stat
             let record = crds.balancers.get(&key)?;
             status.addresses.clone_from(&record.status.addresses);
             status.addresses_pending = record.status.addresses_pending;
+            status.names.extend(record.status.names.iter().map(Into::into));
             (&record.provenance, &record.status.conditions, names::READY)
         }
         Kind::Route => {
             let record = crds.routes.get(&key)?;
+            status.names.extend(record.status.names.iter().map(Into::into));
             (&record.provenance, &record.status.conditions, names::ACCEPTED)
         }
     };

@@ -27,6 +27,7 @@ use tracing::Instrument;
 
 use super::item::Item;
 use super::lease::ConnectionLease;
+use super::names::NameSync;
 use super::offers::OfferSync;
 use super::session::{Flow, Recognition, Session, check_hello};
 use super::stored::Author;
@@ -122,7 +123,7 @@ async fn run(
     tracing::info!(epoch = lease.epoch(), version = %hello.version, "the agent has connected");
 
     let (mut features, version) = (fairlead_proto::filters::features(), access.settings.version.clone());
-    features.push(fairlead_proto::tunnel::FEATURE.to_owned());
+    features.extend([fairlead_proto::tunnel::FEATURE, fairlead_proto::hub_names::FEATURE].map(str::to_owned));
     let welcome = Welcome { protocol: PROTOCOL_VERSION, features, version, tenant: tenant.clone() };
     outbound.send(HubMessage { body: Some(Body::Welcome(welcome)) }).await.ok();
 
@@ -135,6 +136,7 @@ async fn run(
         session.expect_no_pod_sets();
     }
     let mut transport = TransportSync::new(&caller.agent.tenant, &hello, &access.crds.read());
+    let mut name_sync = NameSync::new(&caller.agent.tenant, &hello, &access.crds.read());
     let mut validity = ValidityCheck::new(access, caller, &lease);
     validity.check()?;
     let registration = access.metrics.register(&caller.agent.tenant, &caller.chain);
@@ -182,6 +184,7 @@ async fn run(
         // An agent that has stopped listening may still have a Goodbye on its way, so that alone ends nothing.
         let offers = |is: fn(&OfferSync) -> bool| offer_sync.as_ref().is_some_and(is);
         let has_messages = transport.has_message()
+            || name_sync.has_message()
             || validity.pending_trust.is_some()
             || session.has_messages()
             || offers(OfferSync::has_messages);
@@ -204,7 +207,9 @@ async fn run(
                     return Err(end);
                 }
                 if changes.settings {
-                    transport.review(&access.crds.read());
+                    let crds = access.crds.read();
+                    transport.review(&crds);
+                    name_sync.review(&crds);
                 }
                 for item in &changes.items {
                     writer.observed(&item.target(&caller.namespace));
@@ -221,6 +226,7 @@ async fn run(
             Ok(slot) = outbound.reserve(), if may_send => {
                 let crds = access.crds.read();
                 let body = transport.next_message().map(Body::Transport);
+                let body = body.or_else(|| name_sync.next_message().map(Body::Names));
                 let body = body.or_else(|| validity.pending_trust.take().map(Body::Trust));
                 let body = body.or_else(|| offer_sync.as_mut()?.next_message(&crds, &mut subscription));
                 let body = body.map(|body| HubMessage { body: Some(body) });

@@ -148,11 +148,15 @@ impl<'a> PathFinder<'a> {
     fn route(&mut self, key: &Key) -> Option<()> {
         let record = self.crds.routes.get(key)?;
         self.plan.response.conditions = decided(&record.status.conditions, &record.provenance);
+        self.plan.response.names.extend(record.status.names.iter().map(Into::into));
         self.plan.response.route = Some(fairlead_proto::Route::clone(&record.spec));
         let parents: BTreeSet<_> = record.spec.attachments.iter().map(|at| at.load_balancer.as_str()).collect();
         for parent in parents.into_iter().take(FRONTENDS).map(|name| key.sibling(name)) {
             if let Some(balancer) = self.crds.balancers.get(&parent) {
                 self.frontend(&parent, balancer);
+                if let Some(FrontendPath { names, .. }) = self.plan.response.frontends.last_mut() {
+                    names.retain(|name| record.spec.relies_on(&parent.name, &balancer.spec, name));
+                }
                 let is_attached = |it: &&Listener| {
                     record.spec.attachments.iter().any(|at| at.port == it.port && *at.load_balancer == *parent.name)
                 };
@@ -243,6 +247,7 @@ impl<'a> PathFinder<'a> {
             name: key.name.to_string(),
             spec: Some(record.spec.clone()),
             conditions: decided(&status.conditions, &record.provenance),
+            names: status.names.iter().map(Into::into).collect(),
             addresses: status.addresses.clone(),
             front_service: front.as_ref().map(Key::to_string).unwrap_or_default(),
             listed: count(listed.count()),

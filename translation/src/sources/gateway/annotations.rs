@@ -8,11 +8,13 @@ use fairlead_api::tenant_cluster::{ON_GATEWAYS, ON_ROUTES};
 use fairlead_proto::{Family, Reason, TrustedProxies};
 
 use super::objects::{GATEWAY, Gateway};
+use crate::annotations::hostnames::Hostnames;
 use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use crate::annotations::{
     Guard, Parsed, UnreadableSettings, foreign, forwarded_annotations, guard, metallb, spelling, trusted_proxies,
     values,
 };
+use crate::hub_names::{DNS_RECORDS, HOSTNAME, ISSUE_CERTIFICATE};
 use crate::notice::{Notice, quoted};
 
 const UPGRADE_PROTOCOLS: &str = "upgrade-protocols";
@@ -31,6 +33,10 @@ pub(super) struct Settings {
     /// The addresses that MetalLB's annotation requests, which count if the spec names none.
     pub addresses: Vec<IpAddr>,
     pub trusted_proxies: Option<TrustedProxies>,
+    /// The hostnames that should lead to the Gateway. `None` if they cannot be read.
+    pub hostnames: Option<Hostnames>,
+    /// Whether the hub is to write no DNS record for the hostnames of the Gateway's routes.
+    pub has_no_records: bool,
     /// Which settings of the address cannot be read.
     pub unreadable: UnreadableSettings,
     pub guard: Guard,
@@ -67,7 +73,13 @@ impl Settings {
         }
         notes.extend(trusted_proxies::misplaced_ranges(trusted_proxies.as_ref(), &guard));
         let doubts = faults.each_ref().map(|faults| !faults.is_empty());
+        let mut bad_hostnames = Vec::new();
+        let hostnames =
+            Some(read(&all, HOSTNAME, Hostnames::parse, &mut bad_hostnames)).filter(|_| bad_hostnames.is_empty());
+        notes.append(&mut bad_hostnames);
         Self {
+            hostnames,
+            has_no_records: has_no_records(&all, &mut notes),
             access_log: read(&all, "access-log", values::switch, &mut notes),
             connection_limit: read(&all, "connection-limit", values::connection_limit, &mut notes),
             is_default: read(&all, "default-scope", scope, &mut notes),
@@ -95,6 +107,12 @@ pub(super) fn wants_defaults(annotations: &BTreeMap<String, String>, kind: &str,
     read(annotations, USE_DEFAULT_GATEWAYS, scope, notes)
 }
 
+/// Whether the annotations turn the hub's DNS records off. A mistyped value does, since true needs no annotation.
+pub(super) fn has_no_records(annotations: &BTreeMap<String, String>, notes: &mut Vec<Notice>) -> bool {
+    let before = notes.len();
+    read(annotations, DNS_RECORDS, |text| values::switch(text).map(|is_on| !is_on), notes) || notes.len() > before
+}
+
 /// The further protocols that a route's requests may upgrade to. What is wrong with them is added to `notes`.
 pub(super) fn upgrades(
     annotations: &BTreeMap<String, String>,
@@ -113,6 +131,9 @@ pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: 
         let message = match name {
             UPGRADE_PROTOCOLS | USE_DEFAULT_GATEWAYS => {
                 format!("The annotation {key} does nothing on this {kind}. Put it on a route.")
+            }
+            ISSUE_CERTIFICATE => {
+                format!("The annotation {key} does nothing on this {kind}. Put it in a listener's tls.options.")
             }
             _ if ON_GATEWAYS.contains(&name) || known.is_empty() => {
                 format!("The annotation {key} does nothing on this {kind}. Put it on the Gateway.")

@@ -15,6 +15,7 @@ use crate::annotations::{Guard, UnreadableSettings};
 use crate::catalog::{Id, kept};
 use crate::checks::certificates;
 use crate::engine::{Fact, Job, JobContext, origin};
+use crate::hub_names;
 use crate::notice::Notice;
 
 /// Says that a Gateway exists. The fact starts the layout job, which thus does not run for each write of the status.
@@ -46,6 +47,8 @@ pub(super) struct GatewayReport {
     pub client_certificate_fault: Option<Notice>,
     pub falls_back: bool,
     pub is_default: bool,
+    /// The hostnames that should lead to the Gateway.
+    pub records: Vec<String>,
     pub listeners: Vec<Listener>,
     pub attached_sets: i32,
 }
@@ -90,7 +93,8 @@ fn run(cx: &JobContext, key: &Key) {
     let mut notes = std::mem::take(&mut settings.notes);
     notes.extend(infrastructure::keep(cx, key, gateway));
 
-    let mut merger = Merger::new(cx, key, spec.tls.frontend.as_ref());
+    let records = records(cx, key, &id, gateway, &settings, &mut notes);
+    let mut merger = Merger::new(cx, key, spec.tls.frontend.as_ref(), &records);
     let mut own = merger.add(GATEWAY, key, &spec.listeners);
     review_certificates(cx, &target, &gateway.revision.uid, &own);
     let mut sets = sets(cx, key, gateway, &mut merger, &mut notes);
@@ -101,9 +105,11 @@ fn run(cx: &JobContext, key: &Key) {
     let mut carried = Vec::new();
     // The ports are built even if they are not sent: the version that the hub keeps needs their companions.
     let ports = balancer::ports(cx, key, &all, &settings, &mut carried);
+    let issued = all.iter().flat_map(|listener| listener.issued.clone()).collect();
     let wanted = LoadBalancer {
         origin: Some(origin(GATEWAY, key, &gateway.revision.uid)),
         listeners: ports,
+        names: hub_names::request(records.clone(), issued, settings.has_no_records),
         source_ranges: settings.guard.ranges(),
         annotations: settings.forwarded.clone(),
         ..Default::default()
@@ -160,10 +166,36 @@ fn run(cx: &JobContext, key: &Key) {
         client_certificate_fault: client_certificate.err(),
         falls_back: spec.tls.frontend.as_ref().is_some_and(listeners::falls_back),
         is_default,
+        records,
         listeners: own,
         attached_sets,
     };
     cx.out.publish(key, report);
+}
+
+/// The hostnames that should lead to the Gateway. If they cannot be read, the last good ones stay.
+fn records(
+    cx: &JobContext,
+    key: &Key,
+    id: &Id,
+    gateway: &Gateway,
+    settings: &Settings,
+    notes: &mut Vec<Notice>,
+) -> Vec<String> {
+    match &settings.hostnames {
+        Some(hostnames) if hostnames.is_empty() => Vec::new(),
+        Some(hostnames) => {
+            let records = hub_names::records(hostnames, hub_names::settings(cx), &origin(GATEWAY, key, ""));
+            records.map_err(|fault| notes.push(fault)).unwrap_or_default()
+        }
+        None => {
+            let last = cx.last_good(id, "");
+            if last.is_none() && !gateway.shown_addresses().is_empty() && cx.answer(id).is_none() {
+                cx.out.mark_incomplete();
+            }
+            last.and_then(|last| last.names.clone()).unwrap_or_default().records
+        }
+    }
 }
 
 /// The ListenerSets that name the Gateway, the oldest first.

@@ -1,6 +1,6 @@
 //! Checks the listeners of a Gateway and its ListenerSets: alone, against each other, and their references.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::server::Mode;
@@ -15,8 +15,13 @@ use super::certificates::{Reference, Referrer};
 use super::objects::{GATEWAY, ListenerSpec};
 use super::route::{Namespaces, ParentListener, RouteKind};
 use super::{decode, referent};
+use crate::annotations::values;
 use crate::engine::JobContext;
+use crate::hub_names;
 use crate::notice::{Notice, quoted};
+
+/// The TLS option by which a listener asks the hub for its certificate.
+const ISSUE_OPTION: &str = "fairlead.dev/issue-certificate";
 
 /// What a listener carries.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +45,8 @@ pub(super) struct Listener {
     /// Whether another listener ends TLS for some of the same names on this port.
     pub overlaps: bool,
     pub certificates: Vec<String>,
+    /// The hostnames of those certificates that the hub has issued.
+    pub issued: Vec<String>,
     /// The Secrets that the certificates come from.
     pub secrets: Vec<Key>,
     client_validation: Option<ClientValidation>,
@@ -106,6 +113,7 @@ impl Listener {
             notes: Vec::new(),
             overlaps: false,
             certificates: Vec::new(),
+            issued: Vec::new(),
             secrets: Vec::new(),
             client_validation: None,
         };
@@ -140,7 +148,8 @@ impl Listener {
             listener.close(Notice::warning(Reason::UnsupportedValue, format!("This listener is closed: {cause}.")));
             listener.carries = Carries::Nothing;
         }
-        let options: Vec<_> = tls.iter().flat_map(|tls| &tls.options).flatten().map(|(key, _)| key.as_str()).collect();
+        let options = tls.iter().flat_map(|tls| &tls.options).flatten().map(|(key, _)| key.as_str());
+        let options: Vec<_> = options.filter(|key| *key != ISSUE_OPTION || !listener.ends_tls()).collect();
         if !options.is_empty() {
             let message = format!("The listener {name} has TLS options that have no effect: {}.", options.join(", "));
             listener.notes.push(Notice::caution(Reason::IgnoredOptions, message));
@@ -173,14 +182,21 @@ pub(super) struct Merger<'a, 'p> {
     cx: &'a JobContext<'p>,
     gateway: &'a Key,
     frontend: Option<&'a GatewayTlsFrontend>,
+    /// The hostnames that lead to the Gateway.
+    records: &'a [String],
     /// For each port, the listeners that later ones must not conflict with, and the kinds of their owners.
     accepted: HashMap<u32, Vec<(Listener, &'static str)>>,
     count: usize,
 }
 
 impl<'a, 'p> Merger<'a, 'p> {
-    pub fn new(cx: &'a JobContext<'p>, gateway: &'a Key, frontend: Option<&'a GatewayTlsFrontend>) -> Self {
-        Self { cx, gateway, frontend, accepted: HashMap::new(), count: 0 }
+    pub fn new(
+        cx: &'a JobContext<'p>,
+        gateway: &'a Key,
+        frontend: Option<&'a GatewayTlsFrontend>,
+        records: &'a [String],
+    ) -> Self {
+        Self { cx, gateway, frontend, records, accepted: HashMap::new(), count: 0 }
     }
 
     /// Adds one owner's listeners. An earlier owner wins a conflict, and within one owner nobody does.
@@ -227,6 +243,22 @@ impl<'a, 'p> Merger<'a, 'p> {
         }
     }
 
+    /// Gives a listener the hub's certificate for its hostname or, if it has none, for those of the Gateway.
+    fn issue(&self, listener: &mut Listener) -> Result<(), Notice> {
+        let own = std::slice::from_ref(&listener.socket.hostname);
+        let hosts = if own[0].is_empty() { self.records } else { own };
+        if hosts.is_empty() {
+            let message = "A certificate needs a name. Give the listener a hostname, or the Gateway the annotation \
+                           fairlead.dev/hostname.";
+            return Err(Notice::warning(Reason::InvalidCertificateRef, message));
+        }
+        let issued = hosts.iter().map(|host| hub_names::certificate_for(hub_names::settings(self.cx), host));
+        let issued = issued.collect::<Result<BTreeSet<_>, _>>()?;
+        listener.issued.extend(issued.into_iter().filter(|_| listener.refusal.is_none()));
+        listener.certificates.extend(listener.issued.iter().map(|it| fairlead_proto::hub_names::certificate(it)));
+        Ok(())
+    }
+
     fn secure(&self, listener: &mut Listener, fields: &GatewayListeners, kind: &'static str, owner: &Key) {
         let cx = self.cx;
         if let Some(validation) = self.frontend.and_then(|frontend| validation(frontend, fields.port)) {
@@ -252,11 +284,26 @@ impl<'a, 'p> Merger<'a, 'p> {
             }
         }
         let references: Vec<_> = fields.tls.iter().flat_map(|tls| &tls.certificate_refs).flatten().collect();
-        if references.is_empty() {
-            listener
-                .unresolved
-                .push(Notice::warning(Reason::InvalidCertificateRef, "Name a Secret in tls.certificateRefs."));
-        }
+        let option = fields.tls.iter().flat_map(|tls| &tls.options).find_map(|options| options.get(ISSUE_OPTION));
+        let issues = option.map_or(Ok(false), |value| {
+            values::switch(value)
+                .map_err(|remedy| format!("The TLS option {ISSUE_OPTION} cannot be {}: {remedy}.", quoted(value)))
+        });
+        let fault = match (issues, references.is_empty()) {
+            (Ok(true), true) => self.issue(listener).err().map(|fault| fault.message),
+            (Ok(false), true) => Some("Name a Secret in tls.certificateRefs.".to_owned()),
+            (Err(fault), true) => Some(fault),
+            (Ok(false), false) => None,
+            (_, false) => {
+                let message = format!(
+                    "The listener {} names a Secret, so {ISSUE_OPTION} has no effect. Remove one.",
+                    fields.name
+                );
+                listener.notes.push(Notice::caution(Reason::IgnoredOptions, message));
+                None
+            }
+        };
+        listener.unresolved.extend(fault.map(|fault| Notice::warning(Reason::InvalidCertificateRef, fault)));
         let owner = Referrer { cx, kind, namespace: &owner.namespace, sends: listener.refusal.is_none() };
         for one in references {
             let reference = Reference::to_secret([&one.group, &one.kind, &one.namespace], &one.name);

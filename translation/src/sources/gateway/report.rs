@@ -10,7 +10,7 @@ use fairlead_api::tenant_cluster::{
     ACCEPTED, CONFLICTED, DEFAULT_GATEWAY, GATEWAY_API, GATEWAY_CONTROLLER, GATEWAY_REFUSED, GATEWAY_SERVED,
     INSECURE_VALIDATION, OVERLAPPING_TLS, PROGRAMMED, READY, RESOLVED_REFS, is_written_by_agent,
 };
-use fairlead_proto::Reason;
+use fairlead_proto::{NameStatus, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use gateway_api::experimental::gateways::{
@@ -29,7 +29,7 @@ use crate::catalog::Answer;
 use crate::checks::conditions as failing;
 use crate::engine::{Job, JobContext, Reader};
 use crate::notice::{Notice, condition};
-use crate::transport;
+use crate::{hub_names, transport};
 
 pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
 pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_set);
@@ -80,14 +80,18 @@ fn gateway(cx: &JobContext, key: &Key) {
     let default = Verdict::yes(Reason::DefaultGateway, "This Gateway has the default scope All.");
     conditions.set(DEFAULT_GATEWAY, report.is_default.then_some(default));
 
+    let names = hub_names::statuses(answer(cx, &report.request));
+    if let Some(target) = cx.target::<Gateway>(key) {
+        hub_names::report(cx, &target, &gateway.revision.uid, names);
+    }
     let parent = Parent::key(objects::GATEWAY, key);
     let status = GatewayStatus {
-        addresses: addresses(cx, &report.request).unwrap_or_else(|| before.addresses.clone()),
+        addresses: addresses(cx, report).unwrap_or_else(|| before.addresses.clone()),
         // CRDs from before ListenerSets prune this field.
         attached_listener_sets: Some(report.attached_sets)
             .filter(|count| *count > 0 || before.attached_listener_sets.is_some()),
         conditions: Some(conditions.list),
-        listeners: listeners(cx, &parent, &report.listeners, progress.as_ref(), before, observation),
+        listeners: listeners(cx, &parent, &report.listeners, (progress.as_ref(), names), before, observation),
     };
     write(cx, key, gateway, before, Some(status));
 }
@@ -115,7 +119,8 @@ fn listener_set(cx: &JobContext, key: &Key) {
     let progress = refusal.map(|refusal| refusal.verdict()).or_else(|| progress(cx, &report.request));
     set_programmed(cx, &mut conditions, progress.clone());
     let parent = Parent::key(objects::LISTENER_SET, key);
-    let listeners = listeners(cx, &parent, &report.listeners, progress.as_ref(), before, observation);
+    let names = hub_names::statuses(answer(cx, &report.request));
+    let listeners = listeners(cx, &parent, &report.listeners, (progress.as_ref(), names), before, observation);
     write(
         cx,
         key,
@@ -235,15 +240,17 @@ fn set_programmed(cx: &Reader, conditions: &mut Conditions, progress: Option<Ver
 }
 
 /// The addresses to show, or `None` to leave those shown.
-fn addresses(cx: &Reader, request: &Request) -> Option<Option<Vec<GatewayStatusAddresses>>> {
-    let Answer::Status(status) = answer(cx, request)? else { return None };
+fn addresses(cx: &Reader, report: &GatewayReport) -> Option<Option<Vec<GatewayStatusAddresses>>> {
+    let Answer::Status(status) = answer(cx, &report.request)? else { return None };
     let entry = |address: &String| GatewayStatusAddresses {
         r#type: Some(if address.parse::<IpAddr>().is_ok() { "IPAddress" } else { "Hostname" }.into()),
         value: address.clone(),
     };
     match status.addresses.is_empty() {
         true => (!status.addresses_pending).then_some(None),
-        false => Some(Some(status.addresses.iter().map(entry).collect())),
+        false => Some(Some(
+            hub_names::with_published(&status.addresses, &report.records, &status.names).iter().map(entry).collect(),
+        )),
     }
 }
 
@@ -251,7 +258,7 @@ fn listeners(
     cx: &Reader,
     parent: &Key,
     listeners: &[Listener],
-    progress: Option<&Verdict>,
+    (progress, names): (Option<&Verdict>, &[NameStatus]),
     before: &GatewayStatus,
     observation: Observation,
 ) -> Option<Vec<GatewayStatusListeners>> {
@@ -259,7 +266,9 @@ fn listeners(
         let name = &listener.socket.name;
         let old = before.listeners.iter().flatten().find(|old| old.name == *name);
         let mut conditions = Conditions::new(old.map(|old| old.conditions.clone()).unwrap_or_default(), observation);
-        judge(cx, listener, progress, &mut conditions);
+        let is_lacking = |it: &&NameStatus| it.certificate && !it.ready && listener.issued.contains(&it.hostname);
+        let lacking = names.iter().find(is_lacking).and_then(hub_names::fault).map(|fault| fault.verdict());
+        judge(cx, listener, lacking.as_ref().or(progress), &mut conditions);
         let kinds = listener.socket.kinds.iter();
         let kinds = kinds.map(|kind| GatewayStatusListenersSupportedKinds {
             group: Some(GATEWAY_API.into()),

@@ -11,11 +11,13 @@ use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::networking::v1 as networking;
 use serde_json::json;
 
-use super::balancer_status;
 use super::classes::Membership;
+use super::issued::Issued;
 use super::objects::Ingress;
+use super::{Site, balancer_status};
 use crate::catalog::Answer;
 use crate::engine::{JobContext, Reader, origin};
+use crate::hub_names;
 use crate::notice::Notice;
 
 /// How long another controller's address stays in an Ingress of ours. It bounds the writes of a fight over the status.
@@ -25,13 +27,14 @@ const CERTIFICATE_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Joins the load balancer and writes its addresses. Returns the load balancer's troubles.
 pub(super) fn show<'a>(
-    cx: &JobContext<'a>,
-    key: &Key,
+    &Site { cx, key, .. }: &Site<'_, 'a>,
     ingress: &Entry<Ingress>,
     Membership { balancer, writes_status, .. }: &Membership,
+    issued: &Issued,
     has_tls: bool,
-    route_is_served: bool,
+    answer: Option<&Answer>,
 ) -> &'a [Notice] {
+    let route_is_served = answer.is_some_and(super::is_served);
     let has_moved = ingress.shows_ours && balancer_status::are_of_another(cx, balancer, &ingress.shown);
     let is_shown = ingress.shows_ours && !has_moved;
     let shared = balancer_status::join(cx, balancer, if is_shown { &ingress.shown } else { &[] });
@@ -46,6 +49,8 @@ pub(super) fn show<'a>(
         }
         addresses = addresses.filter(|_| route_is_served && balancer_is_served).or(has_moved.then_some(&[]));
     }
+    let addresses = addresses.map(|addresses| with_generated(addresses, ingress, issued, answer));
+    let addresses = addresses.as_deref();
     if !writes_status {
         addresses.filter(|known| !known.is_empty()).inspect(|addresses| tell(cx, key, ingress, addresses));
     } else if let Some(addresses) = addresses.filter(|new| *new != ingress.shown) {
@@ -55,6 +60,19 @@ pub(super) fn show<'a>(
         }
     }
     shared.map_or(&[], |shared| &shared.failures)
+}
+
+/// Adds the generated name once it resolves and has its certificate. It then stays for as long as its record does.
+fn with_generated(addresses: &[String], ingress: &Ingress, issued: &Issued, answer: Option<&Answer>) -> Vec<String> {
+    let Some(name) = issued.generated.as_ref().filter(|_| !addresses.is_empty()) else { return addresses.to_vec() };
+    let statuses = hub_names::statuses(answer);
+    let awaits_certificate =
+        statuses.iter().any(|it| it.certificate && !it.ready && issued.certificates.get(name) == Some(&it.hostname));
+    match ingress.shown.contains(name) {
+        true if !matches!(answer, Some(Answer::Status(_))) => [addresses, std::slice::from_ref(name)].concat(),
+        false if awaits_certificate => addresses.to_vec(),
+        _ => hub_names::with_published(addresses, std::slice::from_ref(name), statuses),
+    }
 }
 
 /// Whether the hub has served some version of an Ingress. Without a status, nothing else records that.

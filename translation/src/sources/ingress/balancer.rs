@@ -85,6 +85,9 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Entry<Cla
     let secret = settings.default_certificate.as_ref().filter(|_| is_needed);
     let default = secret.and_then(|it| default_certificate::claim(cx, balancer, class_key, &class.revision.uid, it));
     let terminated: Vec<&TlsClaims> = cx.facts(&balancer.0).chain(&default).collect();
+    if terminated.iter().any(|one| one.is_provisional) {
+        cx.out.mark_incomplete();
+    }
     let wanted = with_listeners(cx, balancer, wanted, &settings, &terminated);
     let obstacle = match validate::load_balancer(&wanted) {
         _ if settings.unreadable.any() && last.is_none() => {

@@ -10,6 +10,7 @@ use k8s_openapi::api::networking::v1::IngressTLS;
 use super::classes::Balancer;
 use super::conflict::{Certificate, Claim};
 use super::hosts::Host;
+use super::issued::Issued;
 use super::objects::Ingress;
 use super::rules::Built;
 use super::{Site, conflict};
@@ -33,6 +34,10 @@ struct TlsRequest {
     aliases: Vec<(String, String)>,
     /// The same for names that get it only if it is valid for them.
     counterparts: Vec<(String, String)>,
+    /// The hosts with a certificate from the hub, each with the hostname that the certificate is for.
+    issued: BTreeMap<String, String>,
+    /// Whether the hub has yet to say which names and certificates it gives.
+    is_provisional: bool,
     servers: ServerSettings,
 }
 
@@ -56,6 +61,8 @@ pub(super) struct TlsClaims {
     /// The Ingress's claims by hostname, which is empty for the default certificate.
     pub claims: BTreeMap<String, Claim>,
     pub servers: ServerSettings,
+    /// Whether the hub has yet to say which names and certificates it gives, so that it must keep the load balancer.
+    pub is_provisional: bool,
 }
 
 /// The load balancer has no room for the hosts that this claim, or any younger, wins.
@@ -67,16 +74,17 @@ impl Fact for TlsClaims {}
 impl Fact for Full {}
 
 /// The hostnames that an Ingress has TLS for, by a certificate or by passing it through. `served` are its hosts.
-pub(super) fn secure_hosts(ingress: &Ingress, served: &[Host]) -> Vec<String> {
+pub(super) fn secure_hosts(ingress: &Ingress, served: &[Host], issued: &Issued) -> Vec<String> {
     let mut all: Vec<_> = ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect();
     let is_listed = |name: &str| all.iter().any(|own| !own.is_empty() && hostnames::covers(own, name));
-    let further = served.iter().filter(|host| host.passthrough || (is_listed(&host.written) && !is_listed(&host.name)));
-    all.extend(Vec::from_iter(further.map(|host| host.name.clone())));
+    let follows = |host: &Host| !host.is_generated && is_listed(&host.written) && !is_listed(&host.name);
+    let further = served.iter().filter(|host| host.passthrough || follows(host)).map(|host| &host.name);
+    all.extend(Vec::from_iter(further.chain(issued.certificates.keys().filter(|it| !all.contains(it))).cloned()));
     all
 }
 
 /// Has the certificates for an Ingress's `own` hosts served, and those checked to which its rules redirect.
-pub(super) fn ask(site: &Site, served: &[Host], own: &[String], built: &Built) {
+pub(super) fn ask(site: &Site, served: &[Host], own: &[String], issued: &Issued, built: &Built) {
     let is_anothers = |host: &&String| !host.is_empty() && !own.iter().any(|own| hostnames::covers(own, host));
     let redirected = built.rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
     let servers = ServerSettings {
@@ -87,15 +95,20 @@ pub(super) fn ask(site: &Site, served: &[Host], own: &[String], built: &Built) {
     let verified = servers.validations.keys().filter(is_anothers);
     let redirected = Vec::from_iter(redirected.chain(verified).cloned().collect::<BTreeSet<_>>());
     if !own.is_empty() || !redirected.is_empty() || !servers.validations.is_empty() {
-        let aliases = served.iter().filter(|host| host.name != host.written && own.contains(&host.name));
+        let aliases =
+            served.iter().filter(|host| host.name != host.written && !host.is_generated && own.contains(&host.name));
         let aliases = aliases.map(|host| (host.name.clone(), host.written.clone())).collect();
         let (balancer, counterparts) = (site.balancer.clone(), built.counterparts.clone());
-        site.cx.out.publish(site.key, TlsRequest { balancer, redirected, aliases, counterparts, servers });
+        let (issued, is_provisional) = (issued.certificates.clone(), issued.is_provisional);
+        site.cx.out.publish(
+            site.key,
+            TlsRequest { balancer, redirected, aliases, counterparts, issued, is_provisional, servers },
+        );
     }
 }
 
 /// The hosts that a `tls` entry lists, or else all of the Ingress's hosts.
-fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
+pub(super) fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
     let ruled = ingress.spec.rules.iter().flatten().map(|rule| rule.host.clone().unwrap_or_default()).collect();
     let choices = [entry.hosts.clone().unwrap_or_default(), ruled];
     choices.into_iter().find(|hosts| !hosts.is_empty()).unwrap_or_else(|| vec![String::new()])
@@ -103,12 +116,19 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 
 /// Sends the Secrets, and offers them to the load balancer.
 fn plan(cx: &JobContext, key: &Key) {
-    let Some(TlsRequest { balancer, redirected, aliases, counterparts, servers }) = cx.facts(key).next() else {
+    let Some(TlsRequest { balancer, redirected, aliases, counterparts, issued, is_provisional, servers }) =
+        cx.facts(key).next()
+    else {
         return;
     };
     let Some(ingress) = cx.get::<Ingress>(key) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
     let mut borrowing = redirected.clone();
+    for (host, hostname) in issued {
+        let certificate = Some(Certificate { secret: None, name: fairlead_proto::hub_names::certificate(hostname) });
+        claims
+            .insert(host.clone(), Claim { empty: false, created: ingress.created, ingress: key.clone(), certificate });
+    }
     for entry in ingress.spec.tls.iter().flatten() {
         let mut hosts = hosts(ingress, entry);
         hosts.retain(|host| match validate::hostname(host) {
@@ -118,7 +138,7 @@ fn plan(cx: &JobContext, key: &Key) {
             }
             _ => true,
         });
-        hosts.retain(|host| !servers.passthrough.contains(host));
+        hosts.retain(|host| !servers.passthrough.contains(host) && !issued.contains_key(host));
         if hosts.is_empty() {
             continue;
         }
@@ -139,7 +159,7 @@ fn plan(cx: &JobContext, key: &Key) {
         let leaf = cx.content(ContentKind::Secret, &key.sibling(secret)).and_then(Content::certificate);
         hosts.extend(counterparts.into_iter().filter(|name| leaf.is_some_and(|leaf| leaf.is_for(name))));
         let certificate =
-            certificate.ok().map(|it| Certificate { secret: key.sibling(secret), name: tls::send(cx, it) });
+            certificate.ok().map(|it| Certificate { secret: Some(key.sibling(secret)), name: tls::send(cx, it) });
         let claim = Claim { empty: certificate.is_none(), created: ingress.created, ingress: key.clone(), certificate };
         for host in hosts {
             match claims.get(&host).filter(|first| !first.empty) {
@@ -152,7 +172,8 @@ fn plan(cx: &JobContext, key: &Key) {
     // The hosts of this Ingress, by the Secret that serves them.
     let mut served = BTreeMap::<Key, Vec<String>>::new();
     let mut serve = |host: &str, claim: &Claim| {
-        claim.certificate.iter().for_each(|found| served.entry(found.secret.clone()).or_default().push(host.into()));
+        let secret = claim.certificate.iter().filter_map(|found| found.secret.clone());
+        secret.for_each(|secret| served.entry(secret).or_default().push(host.into()));
     };
     let (full, mut left_out) = (cx.facts::<Full>(&balancer.0).next(), Vec::new());
     for (host, claim) in &claims {
@@ -208,8 +229,15 @@ fn plan(cx: &JobContext, key: &Key) {
         );
         notices.push(Notice::warning(Reason::InvalidCertificate, message));
     }
-    if ingress.spec.tls.iter().flatten().next().is_some() || *servers != ServerSettings::default() {
-        cx.out.publish(&balancer.0, TlsClaims { ingress: key.clone(), claims, servers: servers.clone() });
+    if ingress.spec.tls.iter().flatten().next().is_some() || !issued.is_empty() || *servers != ServerSettings::default()
+    {
+        cx.out.publish(
+            &balancer.0,
+            TlsClaims { ingress: key.clone(), claims, servers: servers.clone(), is_provisional: *is_provisional },
+        );
+    }
+    if *is_provisional {
+        return cx.out.mark_incomplete();
     }
     let target = ObjectRef::of::<networking::Ingress>(key);
     served.into_iter().for_each(|(secret, hosts)| review(cx, &target, &ingress.revision.uid, &[secret], &hosts));

@@ -26,8 +26,8 @@ impl Claim {
 /// A certificate that can be served.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Certificate {
-    /// The tenant's Secret.
-    pub secret: Key,
+    /// The tenant's Secret. `None`: the hub has the certificate issued.
+    pub secret: Option<Key>,
     /// The Secret's name at the hub.
     pub name: String,
 }

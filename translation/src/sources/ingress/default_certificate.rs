@@ -24,10 +24,10 @@ pub(super) fn claim(cx: &JobContext, balancer: &Balancer, class: &Key, uid: &str
         let message = format!("{cause} Until then {DOMAIN}/{DEFAULT_CERTIFICATE} has no effect.");
         cx.out.event_once(&target, uid, &Notice::warning(Reason::InvalidCertificate, message));
     });
-    let certificate = Some(Certificate { secret: secret.clone(), name: tls::send(cx, read.ok()?) });
+    let certificate = Some(Certificate { secret: Some(secret.clone()), name: tls::send(cx, read.ok()?) });
     review(cx, &target, uid, std::slice::from_ref(secret), &[]);
     let claim = Claim { empty: false, created: i64::MIN, ingress: class.clone(), certificate };
     cx.out.publish(&balancer.key("", CERTIFICATE), claim.clone());
     let claims = BTreeMap::from([(String::new(), claim)]);
-    Some(TlsClaims { ingress: class.clone(), claims, servers: ServerSettings::default() })
+    Some(TlsClaims { ingress: class.clone(), claims, servers: ServerSettings::default(), is_provisional: false })
 }

@@ -13,7 +13,7 @@ use super::canary::Canary;
 use super::classes::Classes;
 use super::conflict::Claim;
 use super::objects::Ingress;
-use super::{Site, conflict};
+use super::{Site, conflict, issued};
 use crate::annotations::Guard;
 use crate::cache::ContentKind;
 use crate::engine::Fact;
@@ -28,6 +28,8 @@ struct HostSettings {
     guard: Guard,
     certificate: Option<Verification>,
     aliases: Vec<String>,
+    /// Whether the Ingress's generated name is an alias of the host.
+    has_generated_alias: bool,
     passthrough: bool,
     canary: Option<Canary>,
 }
@@ -49,6 +51,8 @@ pub(super) struct Host {
     pub name: String,
     /// The host as the Ingress's rules have it, which differs from `name` for an alias.
     pub written: String,
+    /// Whether the name is the generated one of this Ingress, or of another with the same host.
+    pub is_generated: bool,
     /// The clients that the host admits.
     pub guard: Guard,
     /// What the host's clients must show.
@@ -66,23 +70,37 @@ pub(super) fn settle(site: &Site, notices: &mut Vec<Notice>) -> Vec<Host> {
     let Site { cx, ingress, balancer, behaviour, .. } = *site;
     let mut own = own_settings(site, notices);
     let mut hosts = Vec::new();
-    for name in written(ingress, notices) {
+    let written = written(ingress, notices);
+    let generated =
+        behaviour.generates_name.then(|| issued::generated(cx, site.key).map_err(|it| notices.push(it)).ok());
+    let generated = generated.flatten();
+    // The rules without a host get the generated name. If there are none, it is an alias of the first host.
+    let aliased = written.first().copied().filter(|_| generated.is_some() && !written.contains(&""));
+    for written in written {
+        let is_generated = written.is_empty() && behaviour.needs_name;
+        let Some(name) = (if is_generated { generated.as_deref() } else { Some(written) }) else { continue };
+        own.has_generated_alias = aliased == Some(written);
         let key = balancer.key(name, "settings");
         let is_first = !name.is_empty() && hosts.iter().all(|host: &Host| host.name.is_empty());
         own.aliases = if is_first && behaviour.canary.is_none() { free_aliases(site, notices) } else { Vec::new() };
         own.canary = Canary::of(site, name);
         own.passthrough = behaviour.passthrough && behaviour.canary.is_none() && may_pass(site, name, notices);
-        let is_plain = own.guard.is_open() && own.certificate.is_none() && own.aliases.is_empty();
+        let is_plain =
+            own.guard.is_open() && own.certificate.is_none() && own.aliases.is_empty() && !own.has_generated_alias;
         if !is_plain || own.passthrough || own.canary.is_some() {
             cx.out.publish(&key, own.clone());
         }
         let mut all: Vec<_> =
             cx.facts::<HostSettings>(&key).filter(|it| it.claim.ingress != *site.key).chain([&own]).collect();
         all.sort_by_key(|settings| &settings.claim);
-        let host = join(name, &own, &all, notices);
-        let aliases = all.iter().flat_map(|settings| &settings.aliases);
+        let host = Host { written: written.into(), is_generated, ..join(name, &own, &all, notices) };
+        let named = all.iter().flat_map(|settings| &settings.aliases).map(|alias| (alias.clone(), false));
+        let generating = all.iter().filter(|settings| settings.has_generated_alias);
+        let aliases =
+            named.chain(generating.filter_map(|it| Some((issued::generated(cx, &it.claim.ingress).ok()?, true))));
         // nginx passes connections through by the host's own name alone.
-        let aliases = aliases.map(|alias| Host { name: alias.clone(), passthrough: false, ..host.clone() });
+        let aliases =
+            aliases.map(|(name, is_generated)| Host { name, is_generated, passthrough: false, ..host.clone() });
         for one in [host.clone()].into_iter().chain(aliases) {
             hosts.extend(hosts.iter().all(|known: &Host| known.name != one.name).then_some(one));
         }
@@ -111,6 +129,7 @@ fn own_settings(site: &Site, notices: &mut Vec<Notice>) -> HostSettings {
         guard: Guard::default(),
         certificate: None,
         aliases: Vec::new(),
+        has_generated_alias: false,
         passthrough: false,
         canary: None,
     };
@@ -200,7 +219,7 @@ fn may_pass(site: &Site, host: &str, notices: &mut Vec<Notice>) -> bool {
 
 /// What holds on the host `name`, from the settings of `all` its Ingresses, the oldest first.
 fn join(name: &str, own: &HostSettings, all: &[&HostSettings], notices: &mut Vec<Notice>) -> Host {
-    let mut host = Host { name: name.into(), written: name.into(), ..Host::default() };
+    let mut host = Host { name: name.into(), ..Host::default() };
     for settings in all {
         let guard = settings.guard.clone();
         let named =

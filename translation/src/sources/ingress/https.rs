@@ -14,11 +14,14 @@ const TLS: &str = "tls";
 
 /// An Ingress lists the host under `tls`.
 #[derive(PartialEq)]
-struct Listed;
+struct Listed(Key);
 
-/// Some Ingress lists the host under `tls`. Readers of this fact do not run again when a second Ingress lists it.
+/// Some Ingress lists the host under `tls`. Readers of this fact do not run again for each further one that does.
 #[derive(PartialEq)]
-struct Secure;
+struct Secure {
+    /// The Ingress that lists the host, if no other does.
+    only_by: Option<Key>,
+}
 
 impl Fact for Listed {
     const JOB: Option<Job> = Some(AGGREGATE);
@@ -27,14 +30,16 @@ impl Fact for Listed {
 impl Fact for Secure {}
 
 fn aggregate(cx: &JobContext, key: &Key) {
-    if cx.facts::<Listed>(key).next().is_some() {
-        cx.out.publish(key, Secure);
+    let mut all = cx.facts::<Listed>(key);
+    if let Some(Listed(first)) = all.next() {
+        cx.out.publish(key, Secure { only_by: all.all(|Listed(other)| other == first).then(|| first.clone()) });
     }
 }
 
 /// The hosts that have TLS, as one Ingress sees them.
 pub(super) struct SecureHosts<'a> {
     cx: &'a JobContext<'a>,
+    ingress: &'a Key,
     balancer: &'a Balancer,
     /// The hosts of the Ingress's own `tls`. The empty host stands for the default certificate.
     pub own: Vec<String>,
@@ -42,9 +47,9 @@ pub(super) struct SecureHosts<'a> {
 
 impl<'a> SecureHosts<'a> {
     /// Makes an Ingress's `own` hosts known to the other Ingresses of its load balancer.
-    pub fn announce(cx: &'a JobContext<'a>, balancer: &'a Balancer, own: Vec<String>) -> Self {
-        own.iter().for_each(|host| cx.out.publish(&balancer.key(host, TLS), Listed));
-        Self { cx, balancer, own }
+    pub fn announce(cx: &'a JobContext<'a>, ingress: &'a Key, balancer: &'a Balancer, own: Vec<String>) -> Self {
+        own.iter().for_each(|host| cx.out.publish(&balancer.key(host, TLS), Listed(ingress.clone())));
+        Self { cx, ingress, balancer, own }
     }
 
     /// Whether a certificate is meant for `host`. Another Ingress's default certificate is meant for no name in
@@ -61,8 +66,9 @@ impl<'a> SecureHosts<'a> {
         self.contains(host) || self.is_listed("")
     }
 
+    /// Whether another Ingress lists `host`. What this one listed in its last run does not count.
     fn is_listed(&self, host: &str) -> bool {
-        self.cx.facts::<Secure>(&self.balancer.key(host, TLS)).next().is_some()
+        self.cx.facts::<Secure>(&self.balancer.key(host, TLS)).any(|it| it.only_by.as_ref() != Some(self.ingress))
     }
 }
 

@@ -22,6 +22,7 @@ mod effects;
 mod forwarding;
 mod hosts;
 mod https;
+mod issued;
 mod objects;
 mod own_urls;
 mod passthrough;
@@ -46,6 +47,7 @@ pub use self::annotations::{ANNOTATIONS, Annotation, Support};
 use self::classes::{Balancer, Classes, Membership};
 use self::conflict::Claim;
 use self::https::SecureHosts;
+use self::issued::Issued;
 use self::objects::{Class, Ingress};
 use self::rules::Built;
 use crate::cache::Watched;
@@ -54,7 +56,7 @@ use crate::checks::near_miss;
 use crate::engine::{Job, JobContext, Reader, Registry};
 use crate::notice::{Notice, condition};
 use crate::policies::{OwnUrls, Owner};
-use crate::{catalog, engine, transport};
+use crate::{catalog, engine, hub_names, transport};
 
 const JOB: Job = Job::new("ingress", plan);
 /// How long that may take before it is told.
@@ -121,9 +123,11 @@ fn plan(cx: &JobContext, key: &Key) {
     let behaviour = Behaviour::read(key, ingress, &mut notices);
     let site = Site { cx, key, ingress, balancer: &balancer, behaviour: &behaviour };
     let hosts = hosts::settle(&site, &mut notices);
+    let issued = Issued::of(&site, &hosts, &mut notices);
     // A canary's host has the TLS of its main Ingress.
-    let own = if behaviour.canary.is_none() { certificates::secure_hosts(ingress, &hosts) } else { Vec::new() };
-    let secure = SecureHosts::announce(cx, &balancer, own);
+    let own =
+        if behaviour.canary.is_none() { certificates::secure_hosts(ingress, &hosts, &issued) } else { Vec::new() };
+    let secure = SecureHosts::announce(cx, key, &balancer, own);
     let built = match behaviour.canary {
         Some(_) => {
             notices.extend(canary::report(&site, hosts.iter().filter(|it| it.name == it.written).map(|it| &*it.name)));
@@ -131,7 +135,7 @@ fn plan(cx: &JobContext, key: &Key) {
         }
         None => rules::build(&site, &hosts, &secure, &mut notices),
     };
-    certificates::ask(&site, &hosts, &secure.own, &built);
+    certificates::ask(&site, &hosts, &secure.own, &issued, &built);
     let attachment = |port| Attachment { load_balancer: balancer.id(cx).1, port, ..Default::default() };
     let passed = |(host, to)| Attachment { hostnames: vec![host], stream: vec![to], ..attachment(balancer::HTTPS) };
     let route = Route {
@@ -145,6 +149,8 @@ fn plan(cx: &JobContext, key: &Key) {
         rules: built.rules,
         destinations: built.destinations,
         stream_source_ranges: built.stream_guard.ranges(),
+        // While another controller writes the status, the hosts must go on leading to that controller.
+        names: issued.request(behaviour.has_no_records || !class.writes_status),
         ..Default::default()
     };
     let answer = match sendable(route, &class, &mut notices) {
@@ -160,7 +166,8 @@ fn plan(cx: &JobContext, key: &Key) {
     notices.extend(answer.and_then(|answer| objection(cx, answer, Notice::warning)));
 
     let is_secure = !secure.own.is_empty();
-    notices.extend_from_slice(address::show(cx, key, ingress, &class, is_secure, answer.is_some_and(is_served)));
+    notices.extend_from_slice(address::show(&site, ingress, &class, &issued, is_secure, answer));
+    hub_names::report(cx, &target, &ingress.revision.uid, hub_names::statuses(answer));
     let mut told = HashSet::new();
     for notice in notices.iter().filter(|notice| told.insert(&notice.message)) {
         cx.out.event_once(&target, &ingress.revision.uid, notice);

@@ -12,7 +12,7 @@ mod wait;
 
 use fairlead_api::tenant_cluster::SERVICE_READY;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Kind, LoadBalancer, Reason, names, validate};
+use fairlead_proto::{Kind, LoadBalancer, Origin, Reason, names, validate};
 use fairlead_runtime::{Action, Key, ObjectRef, Write, conditions};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
@@ -26,7 +26,7 @@ use crate::catalog::{Answer, Desired, Id, Item, kept};
 use crate::checks::conditions as failing;
 use crate::engine::{Job, JobContext, Registry, origin};
 use crate::notice::Notice;
-use crate::{backend, transport};
+use crate::{backend, hub_names, transport};
 
 #[derive(Debug)]
 struct Plan {
@@ -130,14 +130,17 @@ fn plan(cx: &JobContext, key: &Key) -> Plan {
     // An address that the Service shows outlives its UID, as when the cluster was restored from a backup.
     let last = cx.last_good(&id(key), if service.ingress.is_empty() { &service.revision.uid } else { "" });
     let addressing = addressing::describe(service, &settings, adoption.as_ref(), last, &mut findings);
+    let origin = origin("Service", key, &service.revision.uid);
+    let records = records(cx, &origin, service, &settings, last, &mut findings);
     let balancer = LoadBalancer {
-        origin: Some(origin("Service", key, &service.revision.uid)),
+        origin: Some(origin),
+        names: hub_names::request(records.clone().unwrap_or_default(), Vec::new(), false),
         addressing: Some(addressing),
         ..balancer::describe(cx, key, service, &settings, last, &mut findings)
     };
     let requested = balancer.addressing.as_ref().map(|addressing| addressing.requested.clone()).unwrap_or_default();
     plan.desired = match transport::in_force(cx) {
-        None if !balancer.listeners.is_empty() => Desired::Held,
+        transport if (transport.is_none() || records.is_none()) && !balancer.listeners.is_empty() => Desired::Held,
         _ => desired(balancer, last, service, &mut findings),
     };
     if conditions::find(&service.conditions, SERVICE_READY).is_some_and(|ready| ready.status != "False") {
@@ -149,13 +152,48 @@ fn plan(cx: &JobContext, key: &Key) -> Plan {
         findings.outage = findings.blocker.clone().or(findings.outage.take());
     }
     let hub_outage = cx.hub_outage();
-    let report = status::Report { desired: &plan.desired, findings: &findings, adoption, requested, hub_outage };
+    let report = status::Report {
+        desired: &plan.desired,
+        findings: &findings,
+        adoption,
+        requested,
+        records: records.unwrap_or_default(),
+        hub_outage,
+    };
+    hub_names::report(
+        cx,
+        &ObjectRef::of::<core::Service>(key),
+        &service.revision.uid,
+        hub_names::statuses(report.current(answer)),
+    );
     if report.wait(service, answer).is_none_or(|wait| wait.is_worth_showing(cx))
         && let Some((status, news)) = report.write(key, service, answer, cx.now())
     {
         (plan.status, plan.news) = (Some(status), news);
     }
     plan
+}
+
+/// The hostnames that the Service asks for. `None` until the hub has said what that takes to know.
+fn records(
+    cx: &JobContext,
+    origin: &Origin,
+    service: &Service,
+    settings: &Settings,
+    last: Option<&LoadBalancer>,
+    findings: &mut Findings,
+) -> Option<Vec<String>> {
+    if settings.unreadable_hostnames {
+        let is_known = last.is_some()
+            || service.ingress.is_empty()
+            || cx.answer(&(Kind::LoadBalancer, names::load_balancer(origin))).is_some();
+        return is_known.then(|| last.and_then(|last| last.names.clone()).unwrap_or_default().records);
+    }
+    if settings.hostnames.is_empty() {
+        return Some(Vec::new());
+    }
+    let records = hub_names::records(&settings.hostnames, cx.name_settings()?, origin);
+    Some(records.map_err(|fault| findings.problems.push(fault)).unwrap_or_default())
 }
 
 /// Decides whether the hub gets `balancer`.

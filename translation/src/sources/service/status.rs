@@ -24,6 +24,7 @@ use crate::annotations::Findings;
 use crate::cache::{Service, is_our_condition};
 use crate::catalog::{Answer, Desired};
 use crate::engine::outage;
+use crate::hub_names;
 use crate::notice::{Notice, condition};
 
 pub(super) const INGRESS: &str = "/status/loadBalancer";
@@ -47,6 +48,8 @@ pub(super) struct Report<'a> {
     pub adoption: Option<Adoption>,
     /// The addresses that the hub was asked for.
     pub requested: Vec<String>,
+    /// The hostnames that the hub was asked for.
+    pub records: Vec<String>,
     /// Why the hub has been out of reach for long, if it has.
     pub hub_outage: Option<&'a Notice>,
 }
@@ -79,6 +82,8 @@ impl Report<'_> {
     ) -> Option<(Write, Vec<Notice>)> {
         let answer = self.current(answer);
         let addresses = self.addresses(answer);
+        let addresses = addresses.map(|it| hub_names::with_published(it, &self.records, hub_names::statuses(answer)));
+        let addresses = addresses.as_deref();
         let ingress = addresses.map(|addresses| ingress(addresses, service));
         let ingress = ingress.filter(|ingress| !is_shown(ingress, &service.ingress));
 
@@ -101,7 +106,7 @@ impl Report<'_> {
     }
 
     /// The answer, if it is about this version.
-    fn current<'a>(&self, answer: Option<&'a Answer>) -> Option<&'a Answer> {
+    pub fn current<'a>(&self, answer: Option<&'a Answer>) -> Option<&'a Answer> {
         let Desired::Present(digest, _) = self.desired else { return None };
         answer.filter(|answer| answer.describes(*digest))
     }

@@ -5,6 +5,7 @@ mod defaults;
 mod guards;
 mod kept;
 mod listeners;
+mod names;
 mod requests;
 mod routes;
 mod status;

@@ -4,6 +4,7 @@ mod backends;
 mod classes;
 mod guards;
 mod hosts;
+mod names;
 mod serving;
 
 use std::time::Duration;

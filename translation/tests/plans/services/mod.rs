@@ -1,6 +1,7 @@
 //! Services as load balancers. Each `*.yaml` here is a cluster, and `*.golden.json` what becomes of it.
 
 mod meanwhile;
+mod names;
 mod waits;
 
 use std::collections::BTreeMap;

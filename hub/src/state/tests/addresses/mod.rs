@@ -15,12 +15,12 @@ use super::rig::{Stored, gone, home, namespace, nodes, sent, tenant};
 use super::rounds::Leader;
 use super::writes::{bridge, hub};
 
-fn pool(cidr: &str) -> Stored {
+pub fn pool(cidr: &str) -> Stored {
     ("AddressPool", Key::cluster("pool"), json!({"spec": {"cidrs": [cidr]}}))
 }
 
 /// A tenant on the shared Proxy, with these further fields.
-fn global(name: &str, mut spec: Value) -> Stored {
+pub fn global(name: &str, mut spec: Value) -> Stored {
     spec["topology"] = json!("Global");
     tenant(name, spec)
 }
@@ -30,7 +30,7 @@ fn pooled(name: &str) -> Stored {
 }
 
 /// A hub at rest with these objects, and the namespaces and nodes of `east` and `west`.
-fn start(objects: impl IntoIterator<Item = Stored>) -> Leader {
+pub fn start(objects: impl IntoIterator<Item = Stored>) -> Leader {
     let fixed = [namespace("east"), namespace("west"), nodes("east", &["192.0.2.1"]), nodes("west", &["198.51.100.1"])];
     let mut hub = Leader::with(fixed.into_iter().chain(bridge("10.1.0.1")).chain(objects));
     hub.rest();
@@ -46,11 +46,11 @@ fn with_ports(name: &str, ports: u16) -> Stored {
     sent("LoadBalancer", tenant, name, json!({"addressing": {"families": ["IPv4"]}, "listeners": listeners}))
 }
 
-fn service(name: &str) -> Stored {
+pub fn service(name: &str) -> Stored {
     with_ports(name, 1)
 }
 
-fn requesting(name: &str, address: &str) -> Stored {
+pub fn requesting(name: &str, address: &str) -> Stored {
     let mut service = service(name);
     service.2["spec"]["addressing"]["requested"] = json!([address]);
     service
@@ -69,14 +69,14 @@ fn showing(mut balancer: Stored, address: &str) -> Stored {
 }
 
 /// Stores some objects at once, and lets three seconds pass.
-fn then(hub: &mut Leader, objects: impl IntoIterator<Item = Stored>) -> &Leader {
+pub fn then(hub: &mut Leader, objects: impl IntoIterator<Item = Stored>) -> &Leader {
     objects.into_iter().for_each(|object| hub.send(object));
     hub.rest();
     hub
 }
 
 /// The addresses of `TENANT/NAME`, and then why it is not ready, unless its Envoys are the cause.
-fn outcome(hub: &Leader, name: &str) -> String {
+pub fn outcome(hub: &Leader, name: &str) -> String {
     let status = &hub.get("LoadBalancer", &home(name))["status"];
     let reason = status["conditions"][1]["reason"].as_str().filter(|it| *it != "Serving" && !it.starts_with("Proxy"));
     let addresses = status["addresses"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -84,12 +84,12 @@ fn outcome(hub: &Leader, name: &str) -> String {
 }
 
 /// The front Service of `TENANT/NAME`, if it has one of that name.
-fn front<'a>(hub: &'a Leader, name: &str) -> Option<&'a Value> {
+pub fn front<'a>(hub: &'a Leader, name: &str) -> Option<&'a Value> {
     hub.all("Service").find(|(key, _)| key.to_string() == home(name)).map(|(_, service)| service)
 }
 
 /// Plays the provider, which gives the front Service of `TENANT/NAME` an address.
-fn provide(hub: &mut Leader, name: &str, address: &str) {
+pub fn provide(hub: &mut Leader, name: &str, address: &str) {
     let mut service = front(hub, name).unwrap().clone();
     service["status"] = json!({"loadBalancer": {"ingress": [{"ip": address}]}});
     hub.put(("Service", Key::parse(&home(name)), service));

@@ -129,6 +129,7 @@ fn plan(context: &RouteContext) {
     let mut bindings = parents::named(context);
     let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
     let upgrades = annotations::upgrades(&route.meta.annotations, kind == RouteKind::Http, &mut outcome.notes);
+    let has_no_records = annotations::has_no_records(&route.meta.annotations, &mut outcome.notes);
     let tell = |notice: &Notice| cx.out.event_once(&context.target, &context.revision.uid, notice);
     outcome.notes.iter().for_each(tell);
     if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
@@ -140,12 +141,18 @@ fn plan(context: &RouteContext) {
         outcome.notes.push(unbound);
     }
     if !bindings.is_empty() {
-        serve(context, &mut bindings, &upgrades, &mut outcome);
+        serve(context, &mut bindings, &upgrades, has_no_records, &mut outcome);
     }
     status::write(context, &bindings, &outcome);
 }
 
-fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgrades: &[String], outcome: &mut Outcome) {
+fn serve<'a>(
+    context: &RouteContext<'_, 'a>,
+    bindings: &mut [Binding<'a>],
+    upgrades: &[String],
+    has_no_records: bool,
+    outcome: &mut Outcome,
+) {
     let ends_tls = |binding: &&Binding| binding.sockets.iter().any(|(socket, _)| !socket.passthrough);
     let client_certificate = bindings.iter().find(ends_tls).map(|binding| &binding.parent.client_certificate);
     let attached = bindings.iter().any(|binding| binding.refusal.is_none());
@@ -216,6 +223,7 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
             created: context.route.meta.created.unsigned_abs(),
             attachments: attachments(bindings, &set_of),
             destinations: backends.found.named(used),
+            names: crate::hub_names::request(Vec::new(), Vec::new(), has_no_records),
             rules,
             stream,
             stream_source_ranges: backends.guard.ranges().filter(|_| !context.kind.carries_requests()),

@@ -12,6 +12,7 @@ use super::{Attached, PortGrant, RouteContext, Stored};
 use crate::catalog::Answer;
 use crate::checks::conditions as failing;
 use crate::engine::KnownProblem;
+use crate::hub_names;
 use crate::notice::{Notice, condition};
 use crate::sources::gateway::conditions::{Entries, Observation, sentences};
 use crate::sources::gateway::{conditions, report};
@@ -59,6 +60,7 @@ pub(super) fn write(context: &RouteContext, bindings: &[Binding], outcome: &Outc
     let answer = outcome
         .digest
         .and_then(|digest| cx.answer(&super::id(kind, &context.target.key)).filter(|answer| answer.describes(digest)));
+    hub_names::report(cx, &context.target, &context.revision.uid, hub_names::statuses(answer));
     let progress = |Binding { parent, .. }: &Binding| match outcome.digest {
         Some(_) => answer.map(|answer| accepted(Some(answer), &outcome.notes)),
         None if outcome.ports_at.contains(&parent.gateway) => {

@@ -6,6 +6,7 @@ mod auth;
 mod backend;
 mod canary;
 mod limits;
+mod names;
 mod reader;
 mod requests;
 mod table;
@@ -68,6 +69,13 @@ pub(super) struct Behaviour {
     pub mirror: Option<Mirror>,
     /// The Service that answers while a backend has no pod.
     pub fallback: Option<Key>,
+    pub generates_name: bool,
+    /// Whether the rules without a host are meant for a generated name, even if the annotation cannot be read.
+    pub needs_name: bool,
+    /// Whether the hosts without a Secret get certificates from the hub. `None`: only a generated name does.
+    pub issues_certificates: Option<bool>,
+    /// Whether the hub is to write no DNS record for the hosts of the rules.
+    pub has_no_records: bool,
 }
 
 impl Behaviour {
@@ -76,6 +84,7 @@ impl Behaviour {
         let mut behaviour = Self { guard: ingress.guard.clone(), canary: canary::read(&reader), ..Self::default() };
         requests::read(&reader, &mut behaviour);
         backend::read(&reader, &mut behaviour);
+        names::read(&reader, &mut behaviour);
         let mut idle = limits::read(&reader, &mut behaviour.policies);
         auth::read(&reader, ingress, &mut behaviour);
         requests::read_snippets(&reader, &mut behaviour, &mut idle);

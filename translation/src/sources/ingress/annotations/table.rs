@@ -116,6 +116,7 @@ pub const ANNOTATIONS: &[Annotation] = table! {
     "default-backend": Honoured => "The Service that has the error pages, and that answers while a backend has no pod.";
     "denylist-source-range": Honoured => "The clients in these networks get 403.";
     "disable-proxy-intercept-errors": Honoured => "With `true`, `custom-http-errors` has no effect.";
+    "dns-records": Own => "With `false`, the hub writes no [DNS record](names.md) for the hosts of the rules.";
     "enable-access-log": Ignored ["false"]
         => "The log is set for a whole load balancer. Put `fairlead.dev/access-log` on the IngressClass.";
     "enable-cors": Honoured => "With `true`, Envoy answers preflight requests and adds the CORS headers.";
@@ -129,11 +130,13 @@ pub const ANNOTATIONS: &[Annotation] = table! {
     "fastcgi-params-configmap": Ignored => NO_FASTCGI;
     "force-ssl-redirect": Honoured => "With `true`, plain requests are redirected to HTTPS even without a `tls` entry.";
     "from-to-www-redirect": Honoured => "With `true`, the host with `www.` is redirected to the one without, or the reverse.";
+    "hostname": Own => "With `auto`, the Ingress gets [a name and a certificate](names.md) from the hub.";
     "hsts": Own => "With `false`, Envoy sends no `Strict-Transport-Security`, and leaves the backend's.";
     "hsts-include-subdomains": Own => "Whether that header has `includeSubDomains`. The default is `true`.";
     "hsts-max-age": Own => "That header's `max-age`. The default is 31536000.";
     "hsts-preload": Own => "Whether that header has `preload`. The default is `false`.";
     "http2-push-preload": Needless => "Browsers no longer accept pushes. `Link` headers and `103 Early Hints` are passed on.";
+    "issue-certificate": Own => "With `true`, each host that has no Secret gets [a certificate](names.md) from the hub.";
     "jwt-audiences": Own => "A token must be meant for one of these audiences. It is needed with `jwt-issuer`.";
     "jwt-claim-headers": Own => "The claims to pass to the backend, such as `x-email=email, x-user=sub`.";
     "jwt-issuer": Own => "Each request needs a JSON Web Token from this issuer.";
