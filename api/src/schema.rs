@@ -43,10 +43,10 @@ pub fn domains(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "maxItems": 256, "items": {"type": "string", "maxLength": 253, "pattern": pattern}})
 }
 
-/// A domain that leaves room for one more label of any length, or nothing.
+/// A domain that leaves room for a generated name, or nothing.
 pub fn domain(_: &mut SchemaGenerator) -> Schema {
     let pattern = r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*)?$";
-    json_schema!({"type": "string", "maxLength": 189, "pattern": pattern})
+    json_schema!({"type": "string", "maxLength": 172, "pattern": pattern})
 }
 
 /// A schema that was generated from the model.

@@ -8,6 +8,21 @@ use crate::{Attachment, LoadBalancer, NameSettings, NameStatus, Origin, Route, n
 /// The feature by which both sides say that they know [`NameSettings`] and [`Names`](crate::Names).
 pub const FEATURE: &str = "names";
 
+/// The longest first label of a name. external-dns notes that it owns a record at the same label after `cname-`, and never
+/// deletes a record for which it could not.
+pub const FIRST_LABEL_LENGTH: usize = 57;
+/// The longest name. That leaves room for a label of external-dns's or of a DNS-01 challenge.
+pub const HOSTNAME_LENGTH: usize = 230;
+
+/// Whether DNS has room for `hostname`, and for the records that external-dns and cert-manager add to it. A DNS provider may
+/// refuse the changes of all tenants over one name that is too long.
+pub fn fits(hostname: &str) -> bool {
+    let mut labels = hostname.split('.');
+    hostname.len() <= HOSTNAME_LENGTH
+        && labels.next().is_some_and(|first| first.len() <= FIRST_LABEL_LENGTH)
+        && labels.all(names::is_dns_label)
+}
+
 /// The name of the hub's Certificate for `hostname`, and of its Secret. No Secret that an agent sends can have it.
 pub fn certificate(hostname: &str) -> String {
     names::hashed(&format!("issued-{}", readable(hostname)), hostname)
@@ -25,7 +40,9 @@ fn readable(hostname: &str) -> String {
 impl NameSettings {
     /// The generated name of an object, if the tenant has a domain. An object that is made again gets the same one.
     pub fn generated(&self, Origin { kind, namespace, name, .. }: &Origin) -> Option<String> {
-        let label = names::hashed(&format!("{name}-{namespace}"), &format!("{kind}/{namespace}/{name}"));
+        const READABLE_LENGTH: usize = 45;
+        let readable: String = format!("{name}-{namespace}").chars().take(READABLE_LENGTH).collect();
+        let label = names::hashed(&readable, &format!("{kind}/{namespace}/{name}"));
         (!self.domain.is_empty()).then(|| format!("{label}.{}", self.domain))
     }
 
@@ -78,7 +95,7 @@ mod tests {
     #[test]
     fn generated_names_are_valid_distinct_and_covered_by_one_certificate() {
         let settings =
-            NameSettings { domain: ["d".repeat(63), "e".repeat(63), "f".repeat(61)].join("."), has_issuer: true };
+            NameSettings { domain: ["d".repeat(63), "e".repeat(63), "f".repeat(44)].join("."), has_issuer: true };
         let long = "n".repeat(63);
         let origins =
             [("Ingress", "a-b", "c"), ("Ingress", "a", "b-c"), ("Service", "a", "b-c"), ("Ingress", &long, "9.x")];
@@ -89,6 +106,7 @@ mod tests {
         assert_eq!(generated.iter().collect::<BTreeSet<_>>().len(), origins.len());
         for name in &generated {
             validate::hostname(name).unwrap();
+            assert!(fits(name), "{name}");
             assert_eq!(settings.certificate_for(name), format!("*.{}", settings.domain));
         }
         let deeper = format!("a.b.{}", settings.domain);

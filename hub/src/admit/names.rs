@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fairlead_api::{Issuer, NamePurpose, TenantPolicy};
 use fairlead_proto::hostnames::Hostname;
-use fairlead_proto::{NameSettings, Names};
+use fairlead_proto::{NameSettings, Names, hub_names};
 use fairlead_runtime::Key;
 use jiff::Timestamp;
 
@@ -51,7 +51,13 @@ impl NameGrant {
         if purpose == NamePurpose::Certificate { self.issuer.is_some() } else { self.domain.is_some() }
     }
 
+    /// Whether the tenant may have `name`, unless another holds it.
     pub fn permits(&self, name: &Name) -> bool {
+        self.covers(name) && (name.purpose == NamePurpose::Domain || hub_names::fits(&name.hostname))
+    }
+
+    /// Whether `name` lies within what the tenant was given.
+    pub fn covers(&self, name: &Name) -> bool {
         match name.purpose {
             NamePurpose::Domain => self.is_domain(name),
             purpose => self.provides(purpose) && Hostname::new(&name.hostname).is_allowed(Some(&self.domains)),
@@ -96,6 +102,15 @@ impl Requester {
         records.chain(certificates.iter().map(|hostname| self.name(NamePurpose::Certificate, hostname))).collect()
     }
 
+    /// The records for a route's own hostnames, whether or not its tenant may have them.
+    pub fn implied(&self, crds: &CrdCache) -> Vec<Name> {
+        let Self::Route(key) = self else { return Vec::new() };
+        let has_records = !self.has_only_listed_records(crds) && !self.balancers(crds).is_empty();
+        let hostnames =
+            crds.routes.get(key).filter(|_| has_records).into_iter().flat_map(|route| route.spec.hostnames());
+        hostnames.map(|hostname| self.name(NamePurpose::Record, hostname)).collect()
+    }
+
     /// The load balancers that the object's records lead to.
     pub fn balancers(&self, crds: &CrdCache) -> BTreeSet<Key> {
         match self {
@@ -127,20 +142,14 @@ impl Requester {
 
     /// When the hub first received the object, and all that it asks for. `None` if it does not exist.
     fn requests(&self, crds: &CrdCache, grant: &NameGrant) -> Option<(Timestamp, Vec<Name>)> {
-        let mut names = self.listed(crds);
+        let mut names = [self.listed(crds), self.implied(crds)].concat();
         let received = match self {
             Self::Tenant(_) => {
                 names.extend(grant.domain.iter().map(|domain| self.name(NamePurpose::Domain, domain)));
                 Timestamp::UNIX_EPOCH
             }
             Self::Balancer(key) => crds.balancers.get(key)?.received,
-            Self::Route(key) => {
-                let route = crds.routes.get(key)?;
-                if !self.has_only_listed_records(crds) && !self.balancers(crds).is_empty() {
-                    names.extend(route.spec.hostnames().into_iter().map(|it| self.name(NamePurpose::Record, it)));
-                }
-                route.received
-            }
+            Self::Route(key) => crds.routes.get(key)?.received,
         };
         Some((received.max(Timestamp::UNIX_EPOCH), names))
     }

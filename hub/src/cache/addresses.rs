@@ -23,14 +23,17 @@ impl ClusterCache {
         self.dns_endpoints.index.by_address.get(&address).any(|record| *record.namespace != *namespace)
     }
 
-    /// Whether deleting the front Service `key` would let its provider give away an address that a hostname may still
-    /// resolve to. An address that another front Service has too stays in use.
+    /// Whether the front Service `key` must stay, since it has an address that it [must keep](Self::keeps_for_record).
     pub fn keeps_address_for_record(&self, key: &Key) -> bool {
-        let service = self.services.get(key).filter(|it| it.front.as_ref().is_some_and(|front| front.pool().is_none()));
-        service.into_iter().flat_map(|service| service.ingress_ips()).any(|address| {
-            self.dns_endpoints.index.by_address.get(&address).any(|record| record.namespace == key.namespace)
-                && self.services.index.fronts_by_address.get(&address).all(|front| front == key)
-        })
+        self.services.get(key).is_some_and(|it| it.ingress_ips().any(|address| self.keeps_for_record(key, address)))
+    }
+
+    /// Whether the front Service `key` must keep its provider's `address`, since a hostname may still resolve to it. An
+    /// address that another front Service has too stays in use without it.
+    pub fn keeps_for_record(&self, key: &Key, address: IpAddr) -> bool {
+        self.front(key).is_some_and(|front| front.pool().is_none())
+            && self.dns_endpoints.index.by_address.get(&address).any(|record| record.namespace == key.namespace)
+            && self.services.index.fronts_by_address.get(&address).all(|front| front == key)
     }
 
     /// Whether `address` is a node's, a pod's or a Service's in the management cluster.

@@ -68,6 +68,7 @@ reasons! {
     Any: HostnameTaken by Hub
         => "Use another hostname. To pass one between tenants, the operator removes it from the allowedDomains of the \
             Tenant that has it.";
+    Any: HostnameTooLong by Hub => "Use a hostname of up to 230 characters, whose first label has up to 57.";
     Any: TooManyNames by Hub
         => "Use fewer hostnames or a wildcard, or have the operator raise the limit that the message names.";
     DnsRecord: RecordPending by Hub

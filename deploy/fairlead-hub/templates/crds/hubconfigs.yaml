@@ -506,7 +506,7 @@ spec:
                     type: array
                   domain:
                     description: "The domain under which the tenant's objects get generated names. With it, the hub also writes DNS records for their hostnames within allowedDomains. As a default in the HubConfig, it gives each tenant `TENANT.DOMAIN`. Absent or empty: the hub writes no record."
-                    maxLength: 189
+                    maxLength: 172
                     pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*)?$
                     type: string
                   egressCIDRs:

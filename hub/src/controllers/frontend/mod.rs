@@ -11,6 +11,7 @@ mod desired;
 mod dual_stack;
 mod external;
 mod hidden_clients;
+mod leaving;
 mod members;
 mod path;
 mod pool_addresses;
@@ -300,6 +301,10 @@ impl Reconciler<'_, FrontendController> {
         }
 
         let wanted = desired::front(plan, assignment, ports, &self.crds.proxy_settings(plan.proxy));
+        let is_changing = plan.observed.is_some_and(|observed| *observed != wanted);
+        if let Some(wait) = is_changing.then(|| leaving::wait(self.cluster, plan, assignment)).flatten() {
+            return Progress::Blocked(wait);
+        }
         let write = match plan.service.zip(plan.observed) {
             None => Write::create::<Service>(plan.key, wanted.service()),
             Some((service, _)) if service.deleting => {

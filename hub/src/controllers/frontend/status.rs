@@ -8,7 +8,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use super::addresses::{Assignment, Source};
 use super::members::Member;
-use super::{FrontPlan, FrontendController};
+use super::{FrontPlan, FrontendController, leaving};
 use crate::admit::audience;
 use crate::admit::clients::{Approach, Clients, front_ranges};
 use crate::admit::names::Requester;
@@ -35,8 +35,12 @@ impl Reconciler<'_, FrontendController> {
     /// Writes each member's status. `blocked` says why the front Service is not as it should be, if it is not.
     pub(super) fn report_members(&mut self, plan: &FrontPlan, assignment: &Assignment, blocked: Option<&Verdict>) {
         let at_front = self.guards_ranges(plan);
+        // Records follow the status, so an address that is to go leaves the status first.
+        let leaving =
+            plan.policy.names.domain.as_ref().map(|_| leaving::addresses(plan, assignment)).unwrap_or_default();
         for member in &plan.members {
-            let addresses = addresses(plan, member);
+            let mut addresses = addresses(plan, member);
+            addresses.retain(|address| !address.parse().is_ok_and(|address| leaving.contains(&address)));
             let hidden = (at_front && audience::admits_by_address(&member.record.spec))
                 .then(|| audience::clients_hidden(plan.proxy));
             let outcome = Outcome {

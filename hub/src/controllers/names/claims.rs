@@ -1,5 +1,6 @@
 //! Keeps one tenant's Ledger of hostnames. All its limits are applied here, in one write.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fairlead_api::{Ledger, NamePurpose, labels};
@@ -17,10 +18,12 @@ use crate::changes::Change;
 use crate::controllers::{Reconciler, Task, labelled};
 
 /// How long a name stays with a tenant that no longer asks for it, so that the tenant can make its object again.
-const KEPT_FOR: SignedDuration = SignedDuration::from_mins(10);
+pub(super) const KEPT_FOR: SignedDuration = SignedDuration::from_mins(10);
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// How often a tenant that waits for a name looks again. A third tenant's change can end the wait.
-const WAITING_POLL: SignedDuration = SignedDuration::from_secs(10);
+/// How often a tenant that contends for a name looks again. A third tenant's change can end the contention.
+const CONTENTION_POLL: SignedDuration = SignedDuration::from_secs(10);
+/// The most unclaimed names of one tenant that are judged. It is more than the highest limits together.
+const JUDGED: usize = 5_000;
 
 const DEFAULT_RECORDS: u32 = 1_000;
 const DEFAULT_CERTIFICATES: u32 = 100;
@@ -37,7 +40,8 @@ pub(super) struct Usage {
 
 impl Usage {
     pub fn of(ledger: Option<&NameLedger>, policy: &Policy, now: Timestamp) -> Self {
-        let counted = || ledger.iter().flat_map(|it| it.claims.keys()).filter(|name| !is_for_domain(name, policy));
+        let is_counted = |name: &Name| policy.names.permits(name) && !is_for_domain(name, policy);
+        let counted = || ledger.iter().flat_map(|it| it.claims.keys()).filter(|name| is_counted(name));
         let times = ledger.iter().flat_map(|ledger| &ledger.new_certificates).copied();
         Self {
             records: counted().filter(|name| name.purpose == NamePurpose::Record).count(),
@@ -91,7 +95,10 @@ impl Reconciler<'_, NamesController> {
             _ if self.cluster.name_ledgers.unreadable(&key).is_some() => return,
             Some(policy) => self.claimed(old.clone(), policy),
             // The Tenant may be on its way back from a backup, so its names are kept as long as any others.
-            None if is_gone => self.released(old.clone(), namespace, |_| false),
+            None if is_gone => {
+                self.state.refused.remove(namespace);
+                self.released(old.clone(), namespace, |_| Some(KEPT_FOR))
+            }
             None => return,
         };
         let is_empty = new.claims.is_empty() && (is_gone || new.new_certificates.is_empty());
@@ -111,23 +118,33 @@ impl Reconciler<'_, NamesController> {
     /// The ledger without what the tenant has lost or given up, and with all that it asks for and can have.
     fn claimed(&mut self, mut ledger: NameLedger, policy: &Policy) -> NameLedger {
         let (namespace, requests, now) = (&policy.namespace, &self.admissions.names, self.second());
-        ledger.claims.retain(|name, _| self.holds(name, policy));
+        // The operator may have withdrawn a certificate by mistake. If it comes back within the week it is not new.
+        let is_withdrawn = |name: &Name| name.purpose == NamePurpose::Certificate && !policy.names.permits(name);
+        let is_contested =
+            |name: &Name| requests.overlapping(&name.hostname).any(|other| other.namespace != *namespace);
+        ledger.claims.retain(|name, _| self.holds(name, policy) || (is_withdrawn(name) && !is_contested(name)));
         // Only an agent that has sent all it has can say that a name is no longer wanted.
         let is_known = self.crds.tenant(&policy.tenant).is_some_and(|tenant| tenant.synced_cluster().is_some());
-        let is_wanted = |name: &Name| requests.has(name) || is_for_domain(name, policy);
-        if is_known {
-            ledger = self.released(ledger, namespace, is_wanted);
-        }
+        let is_wanted = |name: &Name| requests.has(name) || (is_for_domain(name, policy) && !is_withdrawn(name));
+        ledger = self.released(ledger, namespace, |name| match is_withdrawn(name) {
+            true => Some(WEEK),
+            false => (is_known && !is_wanted(name)).then_some(KEPT_FOR),
+        });
         ledger.claims.iter_mut().filter(|(name, _)| is_wanted(name)).for_each(|(_, claim)| claim.released = None);
 
         let mut usage = Usage::of(Some(&ledger), policy, now);
+        let is_unclaimed = |name: &Name| self.has_crd(name.purpose) && !ledger.claims.contains_key(name);
         let mut unclaimed: Vec<_> =
-            requests.within(namespace).filter(|(_, it)| !ledger.claims.contains_key(it)).collect();
-        unclaimed.retain(|(_, name)| self.has_crd(name.purpose));
+            requests.within(namespace).filter(|(_, it)| is_unclaimed(it)).take(JUDGED).collect();
         unclaimed.sort();
+        let (reported, mut refused) = (self.state.refused.remove(namespace).unwrap_or_default(), BTreeMap::new());
         for (_, name) in &unclaimed {
-            self.out.changes.push(Change::NameReconciled((*name).clone()));
-            if self.obstacle(name, policy, &usage).is_some() {
+            let obstacle = self.obstacle(name, policy, &usage);
+            if obstacle.is_none() || obstacle.as_ref() != reported.get(*name) {
+                self.out.changes.push(Change::NameReconciled((*name).clone()));
+            }
+            if let Some(obstacle) = obstacle {
+                refused.insert((*name).clone(), obstacle);
                 continue;
             }
             ledger.claims.insert((*name).clone(), Claim { since: now, released: None });
@@ -136,8 +153,12 @@ impl Reconciler<'_, NamesController> {
             usage.certificates += usize::from(is_certificate);
             usage.new_certificates.extend((is_certificate && !self.has_object(name)).then_some(now));
         }
-        if unclaimed.iter().any(|(_, name)| !ledger.claims.contains_key(name)) {
-            self.out.delayed.push((Task::NameClaims(namespace.clone()), WAITING_POLL));
+        let mut taken = refused.iter().filter(|(_, obstacle)| obstacle.reason == Reason::HostnameTaken);
+        if taken.any(|(name, _)| matches!(self.rival(name), Some(Rival::Contender(_)))) {
+            self.out.delayed.push((Task::NameClaims(namespace.clone()), CONTENTION_POLL));
+        }
+        if !refused.is_empty() {
+            self.state.refused.insert(namespace.clone(), refused);
         }
         if let Some(oldest) = usage.new_certificates.first() {
             self.out.revisit(Task::NameClaims(namespace.clone()), *oldest + WEEK, self.now);
@@ -145,18 +166,21 @@ impl Reconciler<'_, NamesController> {
         NameLedger { new_certificates: usage.new_certificates, ..ledger }
     }
 
-    /// Marks the claims that are not wanted as released, and drops those that have been for long enough.
+    /// Marks each claim for which `kept_for` gives a time as released, and drops it once that time has passed.
     fn released(
         &mut self,
         mut ledger: NameLedger,
         namespace: &Arc<str>,
-        is_wanted: impl Fn(&Name) -> bool,
+        kept_for: impl Fn(&Name) -> Option<SignedDuration>,
     ) -> NameLedger {
-        let now = self.second();
-        ledger.claims.retain(|name, claim| is_wanted(name) || now < *claim.released.get_or_insert(now) + KEPT_FOR);
-        let unwanted = ledger.claims.iter().filter(|(name, _)| !is_wanted(name));
-        if let Some(first) = unwanted.filter_map(|(_, claim)| claim.released).min() {
-            self.out.revisit(Task::NameClaims(namespace.clone()), first + KEPT_FOR, self.now);
+        let (now, mut ends) = (self.second(), Vec::new());
+        ledger.claims.retain(|name, claim| {
+            let end = kept_for(name).map(|time| *claim.released.get_or_insert(now) + time);
+            ends.extend(end.filter(|end| now < *end));
+            end.is_none_or(|end| now < end)
+        });
+        if let Some(first) = ends.into_iter().min() {
+            self.out.revisit(Task::NameClaims(namespace.clone()), first, self.now);
         }
         ledger
     }

@@ -72,8 +72,10 @@ impl<'a, C> Reconciler<'a, C> {
         let is_other = |namespace: &&Arc<str>| **namespace != name.namespace;
         claims().map(|claim| &claim.namespace).chain(objects).find(is_other).or_else(|| {
             let has_it = self.has_object(name) || claims().any(|own| covers(&own.hostname, hostname));
-            let requests = self.admissions.names.overlapping(hostname);
-            let domains = requests.filter(|other| other.purpose == NamePurpose::Domain);
+            // The domain itself is kept too, since a server there could set cookies for all names under it.
+            let (requests, below) = (&self.admissions.names, format!("*.{hostname}"));
+            let at_apex = requests.overlapping(&below).filter(|other| *other.hostname == below);
+            let domains = requests.overlapping(hostname).chain(at_apex).filter(|it| it.purpose == NamePurpose::Domain);
             domains
                 .map(|domain| &domain.namespace)
                 .find(is_other)

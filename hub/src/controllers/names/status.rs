@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use fairlead_api::{Ledger, NamePurpose, NameStatus};
-use fairlead_proto::Reason;
+use fairlead_proto::{Reason, hub_names};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -27,7 +27,8 @@ impl<C> Reconciler<'_, C> {
     pub(in crate::controllers) fn name_statuses(&self, requester: &Requester, policy: &Policy) -> Vec<NameStatus> {
         let listed = requester.listed(self.crds);
         // Without external-dns, a route that has asked for nothing hears nothing.
-        let implied = self.admissions.names.of(requester).filter(|name| self.has_crd(name.purpose));
+        let implied = policy.names.domain.as_ref().map(|_| requester.implied(self.crds)).unwrap_or_default();
+        let implied = implied.iter().filter(|name| self.has_crd(name.purpose) && policy.names.covers(name));
         let usage = LazyCell::new(|| Usage::of(self.name_ledger(&policy.namespace), policy, self.now));
         let judge = |name: &Name| {
             let verdict = self.unavailable(name, policy).unwrap_or_else(|| match name.purpose {
@@ -73,6 +74,15 @@ impl<C> Reconciler<'_, C> {
             let field = if name.purpose == NamePurpose::Certificate { "issuer" } else { "domain" };
             let message = format!("the tenant has no {field}: ask the operator to set the Tenant's {field}");
             return Some(Verdict::no(Reason::NamesUnavailable, message));
+        }
+        if !hub_names::fits(&name.hostname) {
+            let message = format!(
+                "DNS has no room for the hostname and for what external-dns adds to it: use one of up to {} characters, \
+                 with up to {} in its first label and 63 in any other",
+                hub_names::HOSTNAME_LENGTH,
+                hub_names::FIRST_LABEL_LENGTH
+            );
+            return Some(Verdict::no(Reason::HostnameTooLong, message));
         }
         if !policy.names.permits(name) {
             let within = match &policy.names.domains[..] {

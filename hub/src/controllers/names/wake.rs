@@ -67,9 +67,12 @@ impl Controller for NamesController {
 
 impl Wakeups<'_> {
     /// Queues what follows when a tenant takes a name, asks for it or gives it up: its own tasks, and those of every
-    /// tenant that asks for an overlapping one.
+    /// tenant that asks for an overlapping one or has a claim on one.
     fn ownership(&mut self, name: &Name) {
-        let rivals = self.admissions.names.overlapping(&name.hostname).filter(|it| it.namespace != name.namespace);
+        let claims = self.cluster.name_ledgers.index.claims.overlapping(&name.hostname).map(|(_, claim)| claim);
+        let apex = name.hostname.strip_prefix("*.").filter(|_| name.purpose == NamePurpose::Domain);
+        let requests = [&*name.hostname].into_iter().chain(apex).flat_map(|it| self.admissions.names.overlapping(it));
+        let rivals = requests.chain(claims).filter(|it| it.namespace != name.namespace);
         for name in [name].into_iter().chain(rivals) {
             self.out.tasks.extend([Task::NameClaims(name.namespace.clone()), Task::Name(name.clone())]);
         }

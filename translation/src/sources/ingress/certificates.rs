@@ -126,8 +126,10 @@ fn plan(cx: &JobContext, key: &Key) {
     let mut borrowing = redirected.clone();
     for (host, hostname) in issued {
         let certificate = Some(Certificate { secret: None, name: fairlead_proto::hub_names::certificate(hostname) });
-        claims
-            .insert(host.clone(), Claim { empty: false, created: ingress.created, ingress: key.clone(), certificate });
+        claims.insert(
+            host.clone(),
+            Claim { empty: false, is_issued: true, created: ingress.created, ingress: key.clone(), certificate },
+        );
     }
     for entry in ingress.spec.tls.iter().flatten() {
         let mut hosts = hosts(ingress, entry);
@@ -160,7 +162,13 @@ fn plan(cx: &JobContext, key: &Key) {
         hosts.extend(counterparts.into_iter().filter(|name| leaf.is_some_and(|leaf| leaf.is_for(name))));
         let certificate =
             certificate.ok().map(|it| Certificate { secret: Some(key.sibling(secret)), name: tls::send(cx, it) });
-        let claim = Claim { empty: certificate.is_none(), created: ingress.created, ingress: key.clone(), certificate };
+        let claim = Claim {
+            empty: certificate.is_none(),
+            is_issued: false,
+            created: ingress.created,
+            ingress: key.clone(),
+            certificate,
+        };
         for host in hosts {
             match claims.get(&host).filter(|first| !first.empty) {
                 None => drop(claims.insert(host, claim.clone())),
@@ -182,7 +190,11 @@ fn plan(cx: &JobContext, key: &Key) {
             let message = format!(
                 "The certificate for {} comes from the {} {}. Name one Secret for it, in one namespace.",
                 conflict::named(host),
-                if winner.is_of_class() { "IngressClass" } else { "older Ingress" },
+                match (winner.is_of_class(), claim.is_issued) {
+                    (true, _) => "IngressClass",
+                    (false, true) => "Ingress",
+                    (false, false) => "older Ingress",
+                },
                 winner.ingress
             );
             notices.push(Notice::caution(Reason::Conflict, message));

@@ -11,6 +11,8 @@ use crate::engine::{Fact, JobContext, Reader};
 pub(super) struct Claim {
     /// Whether the claim has no certificate to serve, and so yields to any claim that has.
     pub empty: bool,
+    /// Whether the certificate is to come from the hub. It may not exist yet, so it yields to a Secret.
+    pub is_issued: bool,
     pub created: i64,
     pub ingress: Key,
     pub certificate: Option<Certificate>,

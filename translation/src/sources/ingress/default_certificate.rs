@@ -26,7 +26,7 @@ pub(super) fn claim(cx: &JobContext, balancer: &Balancer, class: &Key, uid: &str
     });
     let certificate = Some(Certificate { secret: Some(secret.clone()), name: tls::send(cx, read.ok()?) });
     review(cx, &target, uid, std::slice::from_ref(secret), &[]);
-    let claim = Claim { empty: false, created: i64::MIN, ingress: class.clone(), certificate };
+    let claim = Claim { empty: false, is_issued: false, created: i64::MIN, ingress: class.clone(), certificate };
     cx.out.publish(&balancer.key("", CERTIFICATE), claim.clone());
     let claims = BTreeMap::from([(String::new(), claim)]);
     Some(TlsClaims { ingress: class.clone(), claims, servers: ServerSettings::default(), is_provisional: false })

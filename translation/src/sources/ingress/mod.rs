@@ -74,7 +74,13 @@ struct Site<'s, 'a> {
 
 impl<'a> Site<'_, 'a> {
     fn claim(&self) -> Claim {
-        Claim { empty: false, created: self.ingress.created, ingress: self.key.clone(), certificate: None }
+        Claim {
+            empty: false,
+            is_issued: false,
+            created: self.ingress.created,
+            ingress: self.key.clone(),
+            certificate: None,
+        }
     }
 
     fn owner<'o>(&'o self, own_urls: OwnUrls<'o>) -> Owner<'o, 'a> {

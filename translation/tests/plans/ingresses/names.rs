@@ -143,6 +143,17 @@ fn only_hosts_without_a_secret_get_a_certificate_and_a_listed_wildcard_serves_fo
 }
 
 #[test]
+fn a_secret_of_any_ingress_is_served_before_a_certificate_from_the_hub() {
+    let on_shop = |name, path| with_paths(ingress(name, "web"), "shop.test", &[("Prefix", path)]);
+    let mut rig = with(annotated(on_shop("first", "/"), ISSUE, "true"));
+    let mut second = on_shop("second", "/cart");
+    second["spec"]["tls"] = json!([{"hosts": ["shop.test"], "secretName": "own"}]);
+    [secret("own", true), second].into_iter().for_each(|object| put(&mut rig, object));
+    assert!(fairlead_proto::names::is_secret(&secure(&mut rig)[0].1[0]));
+    assert!(told(&rig, "Ingress shop/first", "comes from the Ingress shop/second"), "{:?}", rig.events);
+}
+
+#[test]
 fn a_new_leader_changes_nothing_until_the_hub_has_named_the_domain() {
     let mut rig = with(showing(generating(""), "192.0.2.1", "fairlead"));
     let name = generated(&mut rig);

@@ -132,3 +132,33 @@ fn a_tenant_has_no_more_certificates_than_its_limit() {
     assert_eq!(certificates(&hub), ["tenant-east *.east.test", "tenant-east a.a.east.test"]);
     assert_eq!(reasons(&hub, "east/a"), "IssuancePending IssuancePending TooManyNames");
 }
+
+#[test]
+fn an_operators_mistake_costs_no_key_for_ten_minutes_and_no_quota_for_a_week() {
+    let east = |spec: Value| {
+        let mut all = json!({"limits": {"certificatesPerWeek": 1}, "allowedDomains": ["*.shared.test"]});
+        all.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+        named("east", all)
+    };
+    for mistake in [json!({"issuer": null}), json!({"allowedDomains": ["*.shraed.test"]})] {
+        let mut hub = hub();
+        then(&mut hub, [east(json!({})), gateway("east", "a.shared.test")]);
+        let secret = issued(&hub, "a.shared.test");
+        then(&mut hub, [secret, east(mistake.clone())]);
+        wait(&mut hub, 8);
+        assert_eq!(reasons(then(&mut hub, [east(json!({}))]), "east/gateway"), "Issued");
+
+        then(&mut hub, [east(mistake)]);
+        wait(&mut hub, 11);
+        assert!(hub.all("Certificate").chain(hub.all("Secret")).all(|(found, _)| *found != key("a.shared.test")));
+        assert_eq!(certificates(then(&mut hub, [east(json!({}))])), ["tenant-east a.shared.test"]);
+    }
+}
+
+#[test]
+fn a_withdrawn_certificate_goes_at_once_when_another_tenant_asks_for_its_name() {
+    let mut hub = hub();
+    then(&mut hub, [gateway("east", "a.shared.test")]);
+    then(&mut hub, [named("east", json!({}))]);
+    assert_eq!(certificates(then(&mut hub, [gateway("west", "a.shared.test")])), ["tenant-west a.shared.test"]);
+}

@@ -90,8 +90,8 @@ fn a_name_goes_with_the_right_to_it() {
 fn a_tenants_domain_is_its_own_though_another_may_serve_a_wider_one() {
     let mut hub = hub();
     then(&mut hub, [named("west", json!({"allowedDomains": ["*.test"]}))]);
-    then(&mut hub, [with_records("west/a", &["unused.east.test", "*.test"])]);
-    assert_eq!((records(&hub).len(), &*reasons(&hub, "west/a")), (0, "HostnameTaken HostnameTaken"));
+    then(&mut hub, [with_records("west/a", &["unused.east.test", "east.test", "*.test"])]);
+    assert_eq!((records(&hub).len(), &*reasons(&hub, "west/a")), (0, "HostnameTaken HostnameTaken HostnameTaken"));
 
     then(&mut hub, [named("west", json!({"domain": "sub.east.test"})), with_records("west/a", &["a.sub.east.test"])]);
     assert_eq!((records(&hub).len(), &*reasons(&hub, "west/a")), (0, "HostnameTaken"));

@@ -162,3 +162,60 @@ fn a_new_name_costs_as_many_tasks_among_many_as_among_few() {
     };
     assert_eq!(cost(3), cost(60));
 }
+
+#[test]
+fn a_change_that_loses_a_providers_address_waits_for_its_record() {
+    let east = named("east", json!({"addressPool": null, "requestableCIDRs": ["203.0.113.0/24"]}));
+    let with_addressing = |field: &str, value: &str| {
+        let mut service = with_records("east/a", &["a.east.test"]);
+        service.2["spec"]["addressing"][field] = json!([value]);
+        service
+    };
+    for change in [with_addressing("requested", "203.0.113.2"), with_addressing("families", "IPv6")] {
+        let mut hub = start([east.clone(), with_records("east/a", &["a.east.test"])]);
+        hub.replica.state.settings.pod_ips.push("fd00::1".parse().unwrap());
+        provide(&mut hub, "east/a", "203.0.113.1");
+        read_records(&mut hub);
+        let spec = |hub: &Leader| front(hub, "east/a").unwrap()["spec"].clone();
+        let before = spec(&hub);
+        then(&mut hub, [change.clone()]);
+        wait(&mut hub, 1);
+        assert_eq!(
+            (records(&hub).len(), spec(&hub), &*outcome(&hub, "east/a")),
+            (0, before.clone(), "Recreating"),
+            "{change:?}"
+        );
+        wait(&mut hub, 1);
+        assert_ne!(spec(then(&mut hub, [])), before);
+        assert_eq!(records(&hub), [""; 0]);
+    }
+}
+
+#[test]
+fn a_name_that_dns_has_no_room_for_gets_no_record_and_says_so() {
+    let long =
+        |labels: &[usize]| labels.iter().map(|length| "a".repeat(*length) + ".").collect::<String>() + "east.test";
+    let mut hub = hub();
+    let hostnames = [long(&[57, 63]), long(&[58]), long(&[1, 64]), long(&[57, 57, 57, 57])];
+    then(&mut hub, [http_gateway("east", 80), route("east/web", &hostnames.each_ref().map(String::as_str))]);
+    assert_eq!(records(&hub), [format!("{} A 198.18.0.1", hostnames[0])]);
+    assert_eq!(reasons(&hub, "east/web").matches("HostnameTooLong").count(), 3);
+}
+
+#[test]
+fn names_that_are_refused_cost_nothing_while_nothing_changes() {
+    let mut hub = hub();
+    then(&mut hub, [with_records("west/a", &["a.shared.test"])]);
+    let east = named("east", json!({"allowedDomains": ["*.shared.test"], "limits": {"dnsRecords": 0}}));
+    then(&mut hub, [east, http_gateway("east", 80)]);
+    let idle = |hub: &mut Leader| {
+        wait(hub, 3);
+        hub.tasks_run = 0;
+        (0..5).for_each(|_| hub.wait_a_minute());
+        hub.tasks_run
+    };
+    let before = idle(&mut hub);
+    then(&mut hub, [route("east/web", &["a.shared.test", "b.east.test"])]);
+    assert_eq!(reasons(&hub, "east/web"), "HostnameTaken TooManyNames");
+    assert!(idle(&mut hub) <= before);
+}
