@@ -13,7 +13,7 @@ help:
 	@echo "make unit         the tests that need neither root nor the lab"
 	@echo "make e2e          the end-to-end tests and the demo, on a lab of their own"
 	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
-	@echo "make interop      the conformance suite through the tunnel, on a lab of its own"
+	@echo "make interop      MetalLB, cert-manager, external-dns, older Kubernetes and conformance by tunnel, on a lab of its own"
 	@echo "make upgrade      an upgrade from the release FROM (default: 0.1.0) under traffic, on a lab of its own"
 	@echo "make soak         random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
 	@echo "make bench        the scenarios in BENCH (default: all) at BENCH_SCALE, on release builds"
@@ -37,7 +37,7 @@ tools:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features -- -D warnings
-	"$$(e2e/tools go env GOROOT)/bin/gofmt" -d e2e/conformance | (! grep .)
+	"$$(e2e/tools go env GOROOT)/bin/gofmt" -d e2e/cert-manager e2e/conformance | (! grep .)
 	e2e/tools go -C e2e/conformance vet
 	"$$(e2e/tools path shellcheck)" --external-sources --check-sourced \
 	  .ci/run deploy/dist deploy/pack-image e2e/demo e2e/lab e2e/suites e2e/tools
@@ -60,7 +60,8 @@ conformance:
 
 interop:
 	e2e/lab down
-	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab conformance --keep --tenant edge
+	trap 'e2e/lab down' EXIT; e2e/lab up --interop; e2e/lab test --test interop --no-capture; \
+	  e2e/lab test --test traffic; e2e/lab conformance --keep --tenant edge
 
 upgrade: FROM = 0.1.0
 upgrade:

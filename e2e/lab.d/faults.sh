@@ -4,6 +4,10 @@
 # caches, they would take every node for lost.
 lab_control() {
   local daemon
+  if [[ $# == 3 && $3 == metallb ]]; then
+    control_metallb "$1" "$2"
+    return
+  fi
   [[ $# == 3 && $3 == apiserver ]] || misused
   require_cluster "$2"
   if [[ $1 != start ]]; then

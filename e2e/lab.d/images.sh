@@ -52,5 +52,5 @@ image_digest() { node_ctr "$1" images list "name==$2" | awk 'NR == 2 { print $3 
 
 import_fairlead_images() {
   import_image "$1" echo
-  import_image "$1" fairlead
+  is_interop || import_image "$1" fairlead
 }

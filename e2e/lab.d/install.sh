@@ -25,6 +25,7 @@ stage_packages() {
   mkdir -p "$state/charts"
   for chart in fairlead-{hub,agent}; do cp "$programs/dist/$chart"-*.tgz "$state/charts/$chart.tgz"; done
   cp "$programs"/dist/fairlead-image-*.tar "$state/images/fairlead.tar"
+  if is_interop; then push_fairlead_image; fi
   for_each "$(all_nodes)" import_fairlead_images
 }
 
@@ -49,7 +50,7 @@ install_gateway_crds() {
 
 # install_chart CLUSTER CHART, with further values on standard input.
 install_chart() {
-  local cluster=$1 chart=$2 installed deployment
+  local cluster=$1 chart=$2 installed deployment options
   kube "$cluster" apply --filename - >/dev/null <<END
 apiVersion: v1
 kind: Namespace
@@ -59,9 +60,14 @@ metadata:
     pod-security.kubernetes.io/enforce: restricted
 END
   installed=$(deployments_of "$cluster" "$chart")
-  # Tests patch what the charts installed, which makes them the owner of those fields.
+  if is_interop; then
+    options=(--set "image.digest=$(<"$state/registry/digest")" --set networkPolicy.enabled=true)
+  else
+    # Tests patch what the charts installed, which makes them the owner of those fields. Helm 3 knows no owners.
+    options=(--force-conflicts)
+  fi
   as_admin "$cluster" helm upgrade --install "$chart" "$charts/$chart.tgz" --namespace "$system_namespace" \
-    --force-conflicts --set image.repository=fairlead.test/fairlead --set "image.tag=$image_tag" --values - >/dev/null
+    "${options[@]}" --set image.repository=fairlead.test/fairlead --set "image.tag=$image_tag" --values - >/dev/null
   # The tag never changes, so nothing else would start the new programs.
   for deployment in $installed; do kube "$cluster" -n "$system_namespace" rollout restart "$deployment" >/dev/null; done
 }

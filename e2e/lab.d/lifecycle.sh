@@ -3,6 +3,7 @@
 profile=debug
 bare=false
 wide=false
+interop=false
 from=''
 
 parse_build_options() {
@@ -11,6 +12,7 @@ parse_build_options() {
       --release) profile=release ;;
       --bare) bare=true ;;
       --wide) wide=true ;;
+      --interop) interop=true ;;
       --from) { shift && from=${1:-} && [[ -n $from ]]; } || misused ;;
       *) misused ;;
     esac
@@ -34,13 +36,15 @@ build_programs() {
 
 # A running lab is reused only if it is what this checkout would start now.
 fingerprint() {
-  cat "$checkout"/e2e/{tools,lab.d/*,oidc-provider/*.{json,mjs}} - <<<"$checkout" | sha256sum | cut -c1-16
+  cat "$checkout"/e2e/{tools,lab.d/*,oidc-provider/*.{json,mjs},cert-manager/{go.mod,*/*.go}} - <<<"$checkout" | sha256sum | cut -c1-16
 }
 
 lab_up() {
-  local tools programs release=''
+  local tools programs release='' kind=usual
   parse_build_options "$@"
   if [[ -n $from ]] && $bare; then misused; fi
+  if $interop && { $wide || [[ -n $from ]]; }; then misused; fi
+  if $wide; then kind=wide; elif $interop; then kind=interop; fi
   check_system
   [[ -z $from ]] || release=$("$checkout/e2e/tools" release "$from")
   if [[ -n $from ]] && lab_is_up; then
@@ -55,26 +59,30 @@ lab_up() {
     say "replacing a lab that is not wide"
     lab_down
   fi
+  if lab_is_up && [[ $( (become inside is_interop) && echo true || echo false) != "$interop" ]]; then
+    say "replacing a lab of the other kind"
+    lab_down
+  fi
   lab_is_up || check_room
-  tools=$("$checkout/e2e/tools" all)
+  tools=$("$checkout/e2e/tools" "$(if $interop; then echo interop; else echo all; fi)")
   build_programs
   SECONDS=0
   if lab_is_up; then
     (become inside require_finished)
     $bare || (become inside deploy_fairlead "$programs")
   else
-    (become root start_lab "$tools" "$programs" "$bare" "$wide" "$release" $$)
+    (become root start_lab "$tools" "$programs" "$bare" "$kind" "$release" $$)
   fi
   say "up after $SECONDS s"
 }
 
 # The caller is the process whose end, while the lab is unfinished, takes the lab down.
 start_lab() {
-  local tools=$1 programs=$2 bare=$3 wide=$4 release=$5 caller=$6
+  local tools=$1 programs=$2 bare=$3 kind=$4 release=$5 caller=$6
   start_holder "$tools" "$caller"
   trap stop_holder EXIT
   trap 'exit 130' INT TERM HUP
-  if $wide; then (become inside touch "$state/wide"); fi
+  (become inside touch "$state/$kind")
   (become inside start_clusters "$programs")
   if [[ -n $release ]]; then
     (become inside deploy_release "$release" "$programs")
@@ -90,6 +98,7 @@ require_finished() {
 }
 
 start_clusters() {
+  if is_interop; then mount_interop_packages; fi
   say "making the network"
   make_network
   say "starting clusters: $(plan clusters)"
@@ -97,6 +106,7 @@ start_clusters() {
   make_certificate_authority
   pack_base_images "$1"
   for_each "$(plan clusters)" start_cluster
+  if is_interop; then start_interop_programs; fi
   trap - EXIT
 }
 
@@ -116,7 +126,7 @@ start_cluster() {
 lab_deploy() {
   local programs
   parse_build_options "$@"
-  if $bare || $wide || [[ -n $from ]]; then misused; fi
+  if $bare || $wide || $interop || [[ -n $from ]]; then misused; fi
   require_lab
   build_programs
   become inside deploy_fairlead "$programs"

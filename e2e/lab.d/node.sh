@@ -55,6 +55,9 @@ restrict_oom_score_adj = true
 # containerd would load its profile into the machine's kernel.
 disable_apparmor = true
 
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = "$state/registry/hosts"
+
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = "$state/bin"
 conf_dir = "$home/cni"
@@ -104,19 +107,29 @@ evictionHard: {memory.available: "0%"}
 END
 }
 
+proxy_mode() { if is_interop; then echo iptables; else echo nftables; fi; }
+
+kube_proxy_has_rules() {
+  if is_interop; then
+    on "$1" iptables --table nat --list-rules KUBE-SERVICES
+  else
+    on "$1" nft list chain ip kube-proxy services
+  fi
+}
+
 configure_kube_proxy() {
   local cluster
   cluster=$(cluster_of "$1")
   cat >"$state/$1/kube-proxy.yaml" <<END
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
-mode: nftables
+mode: $(proxy_mode)
 hostnameOverride: $1
 clientConnection: {kubeconfig: $state/$cluster/kubeconfig, qps: 100, burst: 200}
 clusterCIDR: "$(plan_commas "$cluster-pods")"
 nodePortAddresses: ["$(plan "$(wire_of "$1")" 4)", "$(plan "$(wire_of "$1")" 6)"]
 # Zero would mean the default, a second. With thousands of Services, anything less takes the whole processor.
-nftables: {minSyncPeriod: $(by_width 50ms 1s)}
+$(proxy_mode): {minSyncPeriod: $(by_width 50ms 1s)}
 oomScoreAdj: 0
 # The size of the connection table belongs to the machine.
 conntrack: {maxPerCore: 0}
@@ -152,7 +165,7 @@ join_node() {
   # Only now does the Node have the addresses from which kube-proxy learns its IP families.
   if is_wide; then enter=("$self" --inside enter_node_last_in_line "$node"); fi
   start_daemon "$node-kube-proxy" "${enter[@]}" kube-proxy --config "$state/$node/kube-proxy.yaml"
-  await "kube-proxy on $node" on "$node" nft list chain ip kube-proxy services
+  await "kube-proxy on $node" kube_proxy_has_rules "$node"
 }
 
 enter_node() {

@@ -18,6 +18,7 @@ plan() {
 }
 
 is_wide() { [[ -e $state/wide ]]; }
+is_interop() { [[ -e $state/interop ]]; }
 
 # by_width USUAL WIDE
 by_width() { if is_wide; then echo "$2"; else echo "$1"; fi; }
@@ -32,6 +33,7 @@ all_nodes() {
 all_hosts() {
   local cluster
   echo client router nat
+  if is_interop; then echo infra; fi
   for cluster in $(plan clusters); do echo "$cluster-api $(plan "$cluster-nodes")"; done
 }
 

@@ -99,7 +99,9 @@ impl Controller {
     pub fn upgrade(self, values: &Value) {
         let chart = crate::lab::checkout().join("deploy").join(self.name);
         let release = ["helm", self.cluster.name(), "upgrade", self.name, chart.to_str().expect("a UTF-8 path")];
-        let options = ["--namespace", Self::NAMESPACE, "--reuse-values", "--force-conflicts", "--values", "-"];
+        let mut options = vec!["--namespace", Self::NAMESPACE, "--reuse-values", "--values", "-"];
+        // The interop lab's Helm 3 has no such flag, and needs none.
+        options.extend((!crate::interop::is_running()).then_some("--force-conflicts"));
         crate::lab::run_with_input(&[&release[..], &options].concat(), &values.to_string()).expect("helm upgrades");
     }
 

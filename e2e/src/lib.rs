@@ -8,6 +8,7 @@
 //!    └─ Web                              HTTP/1.1 and 2, TLS from an Authority, upgrades, gRPC, an HttpLoad
 //!        └─ Browser                      cookies, redirects and forms
 //! lab, fault                             what `e2e/lab` does: other hosts, broken parts
+//! interop                                 the DNS server and the ACME server of the interop lab
 //! ```
 //!
 //! Everything blocks. What may fail for a while returns a `Result`, to be retried by [`eventually`];
@@ -22,6 +23,7 @@ mod explanation;
 mod external_proxy;
 pub mod fault;
 pub mod guard;
+pub mod interop;
 pub mod lab;
 mod load;
 mod manifest;

@@ -38,6 +38,8 @@ pub enum Example {
     Own(Value),
     /// An object that concerns a whole cluster.
     Shared(Cluster, Value),
+    /// An object of MetalLB's, which only the interop lab can try.
+    MetalLb(Value),
     /// Values, and the charts that have all their keys.
     Values(Vec<&'static str>, Value),
     /// The selector sets of the ConfigMap `service-selector`, as written.
@@ -111,6 +113,9 @@ fn here_documents(script: &str) -> impl Iterator<Item = &str> {
 fn classify(document: Value, text: &str) -> Result<Example> {
     if document.is_array() {
         return Ok(Example::Selectors(text.into()));
+    }
+    if document["apiVersion"].as_str().is_some_and(|version| version.starts_with("metallb.io/")) {
+        return Ok(Example::MetalLb(document));
     }
     if let Some(kind) = document["kind"].as_str() {
         return match SHARED_KINDS.iter().find(|(known, _)| *known == kind) {

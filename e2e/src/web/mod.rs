@@ -14,6 +14,8 @@ use std::{panic, thread};
 use anyhow::{Context, Result, ensure};
 use http::header::{HeaderMap, HeaderValue, SET_COOKIE};
 use http::response::Parts;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 
 pub use self::browser::{Browser, Page};
@@ -97,6 +99,12 @@ impl Web {
     /// Uses TLS, and trusts this authority. Call it again to trust a further one.
     pub fn tls(mut self, authority: &Authority) -> Self {
         self.tls.roots.push(authority.der().clone());
+        self
+    }
+
+    /// Uses TLS, and trusts the root certificate in this PEM text.
+    pub fn trusting(mut self, root: &str) -> Self {
+        self.tls.roots.push(CertificateDer::from_pem_slice(root.as_bytes()).expect("the text has a certificate"));
         self
     }
 

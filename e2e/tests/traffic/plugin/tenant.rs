@@ -6,7 +6,9 @@ use std::{env, fs, process};
 
 use anyhow::ensure;
 use fairlead_e2e::scripted_agent::hub_address;
-use fairlead_e2e::{Cluster, Enrolment, Family, PATIENCE, Run, ScratchTenant, Undo, eventually, guard, plan};
+use fairlead_e2e::{
+    Cluster, Controller, Enrolment, Family, PATIENCE, Run, ScratchTenant, Undo, eventually, guard, plan,
+};
 use serde_json::json;
 use tonic::Code;
 
@@ -29,7 +31,9 @@ fn create_prints_one_command_that_helm_takes_with_a_token_that_joins() {
     let mut shell = Command::new("sh");
     let rendered =
         Run::of(shell.args(["-c", &rehearsal]).current_dir("/").env("KUBECONFIG", Cluster::West.kubeconfig()));
-    assert_run(&rendered, 0, &["fairlead.test/fairlead:dev", &format!("--hub={}", hub_address())]);
+    let hub = Controller::HUB.objects("Deployment").get(Controller::HUB.name).unwrap();
+    let image = hub["spec"]["template"]["spec"]["containers"][0]["image"].as_str().unwrap();
+    assert_run(&rendered, 0, &[image, &format!("--hub={}", hub_address())]);
     let token = created.stdout.trim().rsplit_once("hub.token=").unwrap().1;
     eventually("the token joins", PATIENCE, || Enrolment::join(token));
 
