@@ -65,7 +65,9 @@ pub fn scrape(controller: Controller, pod: &Value) -> Result<String> {
     let port = port.and_then(|port| port["containerPort"].as_u64()).context("the pod has no port for metrics")?;
     let address = pod["status"]["podIP"].as_str().context("the pod has no address")?.parse()?;
     let web = Probe::to(address, port.try_into()?).web(controller.name);
-    Ok(lab::on_host(controller.cluster.nodes()[0], || web.expect("/metrics", 200))?.body)
+    // No NetworkPolicy keeps out a pod's own node.
+    let node = pod["spec"]["nodeName"].as_str().context("the pod has no node")?;
+    Ok(lab::on_host(node, || web.expect("/metrics", 200))?.body)
 }
 
 /// The sum of a metric's series in such an answer. It is an error if there is none.

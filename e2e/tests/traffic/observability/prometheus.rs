@@ -1,4 +1,4 @@
-//! A real Prometheus on a node of a cluster, set up from a chart as the Prometheus Operator would.
+//! A real Prometheus in the network of a pod, set up from a chart as the Prometheus Operator would.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use std::{env, fs, process, thread};
 
 use anyhow::{Context, Result, ensure};
-use fairlead_e2e::{Controller, Family, PATIENCE, Probe, eventually, lab, monitoring, plan, status};
+use fairlead_e2e::{Controller, PATIENCE, Probe, eventually, lab, monitoring, status};
 use serde_json::{Value, json};
 
 /// Prometheus allows a scrape no longer than this.
@@ -16,6 +16,8 @@ pub struct Prometheus {
     /// What the chart renders with all monitoring on.
     pub chart: Vec<Value>,
     api: Probe,
+    /// The host from which its API is reached.
+    node: String,
     folder: PathBuf,
     process: Child,
 }
@@ -36,19 +38,23 @@ impl Prometheus {
         fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
         fs::write(folder.join("rules.json"), rules.to_string()).unwrap();
 
-        // Below the NodePorts and the kernel's ephemeral ports.
-        let (node, port) = (cluster.nodes()[0], 20_000 + u16::try_from(process::id() % 10_000).unwrap());
-        let address = plan::address(node, Family::V4);
+        // The charts' NetworkPolicies let only pods scrape, so it borrows the network of one that runs already.
+        let pod = controller.replicas().remove(0);
+        let host = format!("{cluster}/{}/{}", Controller::NAMESPACE, status::name(&pod));
+        let node = pod["spec"]["nodeName"].as_str().unwrap().to_owned();
+        let address = pod["status"]["podIP"].as_str().unwrap().parse().unwrap();
+        // Below the kernel's ephemeral ports.
+        let port = 20_000 + u16::try_from(process::id() % 10_000).unwrap();
         let mut command = Command::new(monitoring::program("prometheus"));
         command.arg(format!("--web.listen-address={address}:{port}")).arg("--log.level=warn").current_dir(&folder);
         command.stderr(fs::File::create(folder.join("log")).unwrap());
-        let process = lab::on_host(node, || command.spawn()).unwrap();
-        Self { chart, api: Probe::to(address, port).timeout(PATIENCE), folder, process }
+        let process = lab::on_host(&host, || command.spawn()).unwrap();
+        Self { chart, api: Probe::to(address, port).timeout(PATIENCE), node, folder, process }
     }
 
     /// The `data` of an answer of its API.
     pub fn get(&self, path: &str) -> Result<Value> {
-        let answer = self.api.request("GET", &format!("/api/v1/{path}"), &[])?;
+        let answer = lab::on_host(&self.node, || self.api.request("GET", &format!("/api/v1/{path}"), &[]))?;
         ensure!(answer.status == 200, "{}", answer.body);
         Ok(serde_json::from_str::<Value>(&answer.body)?["data"].take())
     }

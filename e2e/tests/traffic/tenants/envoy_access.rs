@@ -32,7 +32,7 @@ fn an_envoy_gets_only_the_resources_of_the_proxy_in_its_certificate() {
     let words = format!("asks for the Proxy {}, but its certificate is for the Proxy {}", mixed_up.proxy, envoy.proxy);
     refuses(|| mixed_up.fetch(CLUSTERS, &[]), Code::PermissionDenied, &words);
 
-    let from_outside = XdsClient { door: ("fairlead-hub", 8443), ..envoy.clone() };
+    let from_outside = XdsClient { port: 8443, ..envoy.clone() };
     refuses(|| from_outside.fetch(CLUSTERS, &[]), Code::PermissionDenied, "only external Proxies");
 
     let anonymous = XdsClient { identity: None, ..envoy.clone() };

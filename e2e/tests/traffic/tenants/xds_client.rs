@@ -3,15 +3,13 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result};
-use fairlead_e2e::{Cluster, PATIENCE, ScratchTenant, eventually, guard, lab};
+use fairlead_e2e::{Controller, PATIENCE, ScratchTenant, eventually, guard, lab};
 use fairlead_pki::dial;
 use fairlead_pki::dial::Key;
 use tokio_stream::StreamExt;
 use tonic::Request;
 use tonic::client::Grpc;
 use tonic_prost::ProstCodec;
-
-use super::stage::SYSTEM;
 
 pub const CLUSTERS: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
 pub const ENDPOINTS: &str = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment";
@@ -55,8 +53,8 @@ pub struct Resource {
 pub struct XdsClient {
     /// The Proxy that it claims to be part of, as `namespace/name`.
     pub proxy: String,
-    /// The hub's Service that it dials, and the port.
-    pub door: (&'static str, u16),
+    /// The hub's port that it dials.
+    pub port: u16,
     pub authorities: String,
     /// Its key and certificate.
     pub identity: Option<(Key, String)>,
@@ -68,7 +66,7 @@ impl XdsClient {
         let file = |key| eventually("the Proxy has credentials", PATIENCE, || tenant.secret("envoy-default", key));
         Self {
             proxy: format!("{}/default", tenant.namespace()),
-            door: ("fairlead-hub-xds", 8444),
+            port: 8444,
             authorities: file("ca.crt"),
             identity: Some((Key::from_pem(&file("tls.key")).unwrap(), file("tls.crt"))),
         }
@@ -76,12 +74,12 @@ impl XdsClient {
 
     /// The first answer to a subscription. With no names, it is to all resources of the type.
     pub fn fetch(&self, type_url: &str, names: &[String]) -> Result<Vec<Resource>> {
-        let service = Cluster::Hub.objects("Service").within(SYSTEM).get(self.door.0)?;
-        let address: IpAddr = service["spec"]["clusterIP"].as_str().context("no ClusterIP")?.parse()?;
+        let hub = Controller::HUB.pods()?.pop().context("the hub has no pod")?;
+        let address: IpAddr = hub["status"]["podIP"].as_str().context("the hub has no address")?.parse()?;
         let node = Node { id: "scripted".into(), cluster: self.proxy.clone() };
         let request = DeltaRequest { node: Some(node), type_url: type_url.into(), subscribe: names.into() };
-        // A ClusterIP answers only inside its cluster, and so needs a runtime whose sockets are there.
-        lab::on_host("hub-1", || {
+        // No NetworkPolicy keeps out a pod's own node. The runtime's sockets have to be there too.
+        lab::on_host(hub["spec"]["nodeName"].as_str().context("the hub has no node")?, || {
             guard::permit(address);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.block_on(async { tokio::time::timeout(PATIENCE, self.exchange(address, request)).await? })
@@ -91,7 +89,7 @@ impl XdsClient {
     async fn exchange(&self, address: IpAddr, request: DeltaRequest) -> Result<Vec<Resource>> {
         let identity = self.identity.as_ref().map(|(key, certificate)| (key, certificate.as_str()));
         let channel =
-            dial::channel(&SocketAddr::new(address, self.door.1).to_string(), &self.authorities, identity).await?;
+            dial::channel(&SocketAddr::new(address, self.port).to_string(), &self.authorities, identity).await?;
         let mut client = Grpc::new(channel);
         client.ready().await?;
         let requests = Request::new(tokio_stream::once(request).chain(tokio_stream::pending()));
