@@ -54,21 +54,6 @@ apiVersion: cert-manager.io/v1
 kind: ClusterIssuer
 metadata: {name: self-signed}
 spec: {selfSigned: {}}
----
-apiVersion: cert-manager.io/v1
-kind: Certificate
-metadata: {name: lab-ca, namespace: cert-manager}
-spec:
-  isCA: true
-  commonName: lab-ca
-  secretName: lab-ca
-  privateKey: {algorithm: ECDSA}
-  issuerRef: {kind: ClusterIssuer, name: self-signed}
----
-apiVersion: cert-manager.io/v1
-kind: ClusterIssuer
-metadata: {name: lab-ca}
-spec: {ca: {secretName: lab-ca}}
 END
   pebble_issuer pebble-dns01 "dns01: {rfc2136: {$rfc2136, tsigSecretSecretRef: {name: tsig, key: secret}}}"
   # The management cluster has no controller for Ingresses.

@@ -47,7 +47,7 @@ knot_serves() { kdig "@$(plan infra 4)" +short +timeout=1 "$1" SOA | grep .; }
 start_external_dns() {
   local sources=(--source={service,ingress,gateway-httproute})
   if [[ $1 == hub ]]; then
-    sources=(--source=crd)
+    sources=(--source=crd '--txt-prefix=_owner-%{record_type}.' --txt-wildcard-replacement=_wildcard)
     create_crds hub "$interop_programs/external-dns/dnsendpoints.externaldns.k8s.io.yaml"
   fi
   start_on_api_host "$1" external-dns "$interop_programs/external-dns/external-dns" \

@@ -12,6 +12,7 @@ use crate::lab::checkout;
 
 /// The kinds that an example may create in a namespace of its own, where they disturb nobody.
 const OWN_KINDS: [&str; 7] = ["Service", "Ingress", "Gateway", "HTTPRoute", "RoutePolicy", "Router", "ReferenceGrant"];
+const ASKING_FOR_NAMES: [&str; 2] = ["fairlead.dev/hostname", "fairlead.dev/issue-certificate"];
 /// The kinds that would change policy, addresses or rights for all tests, and the cluster of each.
 const SHARED_KINDS: [(&str, Cluster); 7] = [
     ("AddressPool", Cluster::Hub),
@@ -36,6 +37,8 @@ pub struct Page {
 pub enum Example {
     /// An object of an application in a tenant.
     Own(Value),
+    /// Such an object that asks the hub for a name or a certificate, which only the interop lab can give.
+    Named(Value),
     /// An object that concerns a whole cluster.
     Shared(Cluster, Value),
     /// An object of MetalLB's, which only the interop lab can try.
@@ -120,6 +123,9 @@ fn classify(document: Value, text: &str) -> Result<Example> {
     if let Some(kind) = document["kind"].as_str() {
         return match SHARED_KINDS.iter().find(|(known, _)| *known == kind) {
             Some((_, cluster)) => Ok(Example::Shared(*cluster, document)),
+            None if OWN_KINDS.contains(&kind) && ASKING_FOR_NAMES.iter().any(|key| text.contains(key)) => {
+                Ok(Example::Named(document))
+            }
             None if OWN_KINDS.contains(&kind) => Ok(Example::Own(document)),
             None => bail!("no test knows where a {kind} belongs: add it to {}", file!()),
         };

@@ -23,7 +23,7 @@ fn an_ingress_gets_a_certificate_and_renews_it_under_traffic() {
     namespace.apply(secured_ingress(&host, json!({})));
     let web = await_https(&host, 200);
     assert_redirected(&host);
-    renew_under_traffic(&namespace, &web);
+    renew_own(&namespace, &web);
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn guarded_ingress_is_certified(tenant: Cluster, label: &str, in_place: bool) {
         .header("Authorization", CREDENTIALS)
         .expect("/", 403)
         .unwrap();
-    renew_under_traffic(&namespace, &web);
+    renew_own(&namespace, &web);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_gateway_gets_a_certificate_and_renews_it_under_traffic() {
     let (namespace, host) = shop(Cluster::Edge, "acme-gateway");
     apply_secured_gateway(&namespace, &host);
     namespace.apply(route("http", &host));
-    renew_under_traffic(&namespace, &await_https(&host, 200));
+    renew_own(&namespace, &await_https(&host, 200));
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_gateway_with_a_redirect_and_guarded_routes_gets_and_renews_a_certificate() 
 
     let web = await_https(&host, 401).header("Authorization", CREDENTIALS);
     assert_redirected(&host);
-    renew_under_traffic(&namespace, &web);
+    renew_own(&namespace, &web);
 }
 
 fn users() -> Value {
@@ -121,7 +121,7 @@ fn apply_secured_gateway(namespace: &Namespace, host: &str) {
     namespace.apply(route("https", host));
 }
 
-fn await_https(host: &str, status: u16) -> Web {
+pub fn await_https(host: &str, status: u16) -> Web {
     eventually(&format!("{host} answers over verified HTTPS, through both nodes"), PATIENCE * 2, || {
         let web = interop::https(host)?;
         (0..20).try_for_each(|_| web.expect("/", status).map(drop))?;
@@ -129,18 +129,22 @@ fn await_https(host: &str, status: u16) -> Web {
     })
 }
 
-fn assert_redirected(host: &str) {
+pub fn assert_redirected(host: &str) {
     let plain = Probe::to(interop::resolve(host, Family::V4).unwrap()[0], 80).web(host);
     let answer = plain.header("Authorization", CREDENTIALS).expect("/", 308).unwrap();
     assert_eq!(answer.headers["location"], format!("https://{host}/"));
 }
 
-fn renew_under_traffic(namespace: &Namespace, web: &Web) {
+fn renew_own(namespace: &Namespace, web: &Web) {
+    renew_under_traffic(namespace.cluster(), namespace.name(), SECRET, web);
+}
+
+pub fn renew_under_traffic(cluster: Cluster, namespace: &str, name: &str, web: &Web) {
     let (first, load) = (web.peer_certificate().unwrap(), web.load("/"));
-    renew(namespace.cluster(), namespace.name(), SECRET);
+    renew(cluster, namespace, name);
     eventually("the new certificate is served, and the solver has gone", PATIENCE * 2, || {
         ensure!(web.peer_certificate()? != first, "the first is still served");
-        ensure!(namespace.objects("Challenge").list()?.is_empty(), "a Challenge is left");
+        ensure!(cluster.objects("Challenge").within(namespace).list()?.is_empty(), "a Challenge is left");
         Ok(())
     });
     load.finish().assert_clean();

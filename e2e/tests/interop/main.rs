@@ -11,6 +11,7 @@ mod failover;
 mod hub_ca;
 mod installation;
 mod metallb;
+mod names;
 mod network_policies;
 mod pool_routes;
 mod records;

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::ensure;
-use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, interop, plan, port};
+use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, interop, port};
 use serde_json::{Value, json};
 
 /// A namespace with the backend `web`, and a host name in its cluster's zone.
@@ -44,7 +44,7 @@ pub fn route(listener: &str, host: &str) -> Value {
     })
 }
 
-fn await_records(host: &str, family: Family, wanted: &[IpAddr]) {
+pub fn await_records(host: &str, family: Family, wanted: &[IpAddr]) {
     eventually(&format!("{host} has the addresses {wanted:?}"), PATIENCE, || {
         let found = interop::resolve(host, family)?;
         ensure!(found == wanted, "it has {found:?}");
@@ -88,28 +88,4 @@ fn an_http_route_gets_records() {
     namespace.apply(route("http", &host));
     let address = namespace.gateway_address("front", Family::V4);
     assert_published(&namespace, &host, &[address], ("HTTPRoute", "http"));
-}
-
-#[test]
-fn the_management_clusters_own_tools_act_on_a_dns_endpoint_and_a_certificate() {
-    let (zone, namespace) = (interop::zone(Cluster::Hub), Namespace::new(Cluster::Hub, "hub-tools"));
-    let (host, address) = (format!("{}.{zone}", namespace.name()), plan::address("client", Family::V4));
-    namespace.apply(json!({
-        "apiVersion": "externaldns.k8s.io/v1alpha1", "kind": "DNSEndpoint", "metadata": { "name": "shop" },
-        "spec": { "endpoints": [{ "dnsName": host, "recordType": "A", "targets": [address] }] },
-    }));
-    for issuer in ["pebble-dns01", "lab-ca"] {
-        let issuer_ref = json!({ "kind": "ClusterIssuer", "name": issuer });
-        namespace.apply(json!({
-            "apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": { "name": issuer },
-            "spec": { "dnsNames": [host], "secretName": issuer, "issuerRef": issuer_ref },
-        }));
-        // cert-manager waits a minute for a DNS-01 record to spread.
-        eventually(&format!("{issuer} has issued"), PATIENCE * 2, || {
-            namespace.objects("Certificate").condition(issuer, "Ready", true)
-        });
-    }
-    await_records(&host, Family::V4, &[address]);
-    namespace.objects("DNSEndpoint").delete("shop").unwrap();
-    await_records(&host, Family::V4, &[]);
 }

@@ -133,7 +133,7 @@ fn the_api_servers_and_helm_take_the_examples_for_a_whole_cluster() {
             let outcome = match &example {
                 Example::Shared(cluster, object) => apply(*cluster, object, &["--dry-run=server"]).map(drop),
                 Example::Values(charts, values) => charts.iter().try_for_each(|chart| render(chart, values)),
-                Example::Own(_) | Example::MetalLb(_) | Example::Selectors(_) => continue,
+                Example::Own(_) | Example::Named(_) | Example::MetalLb(_) | Example::Selectors(_) => continue,
             };
             outcome.unwrap_or_else(|error| panic!("{}: {example:?}: {error:#}", page.path));
         }
