@@ -168,7 +168,7 @@ podDisruptionBudget:
 
 networkPolicy:
   # Admits nothing to the pods of the agent and the connector but probes, scrapes, and imports from this cluster's pods.
-  enabled: false
+  enabled: true
   # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
   metricsFrom:
     - namespaceSelector: {}

@@ -62,7 +62,7 @@ podDisruptionBudget:
 
 networkPolicy:
   # Admit only Envoys to the hub's xDS port, and have the hub write a NetworkPolicy for each Proxy's Envoys.
-  enabled: false
+  enabled: true
   # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
   metricsFrom:
     - namespaceSelector: {}

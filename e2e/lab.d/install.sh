@@ -61,7 +61,7 @@ metadata:
 END
   installed=$(deployments_of "$cluster" "$chart")
   if is_interop; then
-    options=(--set "image.digest=$(<"$state/registry/digest")" --set networkPolicy.enabled=true)
+    options=(--set "image.digest=$(<"$state/registry/digest")")
   else
     # Tests patch what the charts installed, which makes them the owner of those fields. Helm 3 knows no owners.
     options=(--force-conflicts)

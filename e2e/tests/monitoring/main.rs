@@ -77,16 +77,29 @@ fn a_network_policy_admits_the_chosen_scrapers_and_no_others() {
             let pod = &of_kind(&objects, "Deployment").next().unwrap()["spec"]["template"]["spec"];
             let port = status::items(&pod["containers"][0]["ports"]).find(|port| port["name"] == "metrics").unwrap();
             let opens = |one: &Value| [&port["name"], &port["containerPort"]].contains(&&one["port"]);
-            let rules = of_kind(&objects, "NetworkPolicy").flat_map(|policy| status::items(&policy["spec"]["ingress"]));
-            rules
-                .filter(|rule| status::items(&rule["ports"]).any(opens))
-                .map(|rule| rule["from"].clone())
-                .collect::<Value>()
+            let covers = |rule: &&Value| rule["ports"].is_null() || status::items(&rule["ports"]).any(opens);
+            let peers = |policy: &Value| {
+                let rules = status::items(&policy["spec"]["ingress"]).filter(covers);
+                let mut peers: Vec<_> = rules.flat_map(|rule| rule["from"].as_array().unwrap()).cloned().collect();
+                peers.dedup();
+                peers
+            };
+            of_kind(&objects, "NetworkPolicy").map(peers).collect::<Value>()
         };
         // One policy is the controller's, and the other the relay's or the connector's.
         let anybody = json!([{ "namespaceSelector": {} }]);
-        assert_eq!(admitted(json!({ "enabled": true })), json!([anybody, anybody]));
-        assert_eq!(admitted(json!({ "enabled": true, "metricsFrom": scrapers })), json!([scrapers, scrapers]));
-        assert_eq!(admitted(json!({ "enabled": true, "metricsFrom": [] })), json!([]));
+        assert_eq!(admitted(json!({})), json!([anybody, anybody]));
+        assert_eq!(admitted(json!({ "metricsFrom": scrapers })), json!([scrapers, scrapers]));
+        assert_eq!(admitted(json!({ "metricsFrom": [] })), json!([[], []]));
+    }
+}
+
+#[test]
+fn the_default_network_policies_work_with_a_plugin_that_ignores_port_ranges() {
+    for chart in CHARTS {
+        let objects = render(chart, json!({})).unwrap();
+        let policies: Vec<_> = of_kind(&objects, "NetworkPolicy").map(Value::to_string).collect();
+        assert_eq!(policies.len(), 2);
+        assert!(!policies.concat().contains("endPort"), "{policies:?}");
     }
 }

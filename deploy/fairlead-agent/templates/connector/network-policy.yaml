@@ -10,12 +10,14 @@ spec:
   ingress:
     - ports:
         - port: 8081
-    # Mirrors lead to these ports.
-    - ports:
+    # The ports of imports. Some network plugins ignore endPort, so they are listed only to keep pods from the metrics.
+    - from:
+        - namespaceSelector: {}
+      {{- if not (has (dict "namespaceSelector" dict) .Values.networkPolicy.metricsFrom) }}
+      ports:
         - {protocol: TCP, port: 10000, endPort: 29999}
         - {protocol: UDP, port: 10000, endPort: 29999}
-      from:
-        - namespaceSelector: {}
+      {{- end }}
     {{- with .Values.networkPolicy.metricsFrom }}
     - ports:
         - port: 8080

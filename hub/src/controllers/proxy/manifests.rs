@@ -1,10 +1,9 @@
 //! The Kubernetes objects around a Proxy's pods.
 
-use fairlead_api::{ProxySpec, Workload, labels};
-use fairlead_bootstrap::PROBE_PORT;
+use fairlead_api::{Workload, labels};
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Service, ServiceSpec};
-use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPort, NetworkPolicySpec};
+use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicySpec};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -74,19 +73,13 @@ pub fn bridge(config: &ProxyConfig) -> Service {
     Service { metadata: config.metadata(), spec: Some(spec), status: None }
 }
 
-/// The NetworkPolicy, which admits listener ports and probes.
+/// The NetworkPolicy, which lets clients through where a cluster denies by default. It names no ports: Envoy listens only
+/// for clients and probes, and a network plugin that ignores `endPort` would admit just the first port of a range.
 pub fn network_policy(config: &ProxyConfig) -> NetworkPolicy {
-    let all = ProxySpec::default().port_range();
-    let ports = [("TCP", all.first, Some(all.last)), ("UDP", all.first, Some(all.last)), ("TCP", PROBE_PORT, None)];
-    let ports = ports.map(|(protocol, first, last)| NetworkPolicyPort {
-        protocol: Some(protocol.into()),
-        port: Some(IntOrString::Int(first.into())),
-        end_port: last.map(i32::from),
-    });
     let spec = NetworkPolicySpec {
         pod_selector: config.selector().into(),
         policy_types: Some(vec!["Ingress".into()]),
-        ingress: Some(vec![NetworkPolicyIngressRule { ports: Some(ports.into()), from: None }]),
+        ingress: Some(vec![NetworkPolicyIngressRule::default()]),
         egress: None,
     };
     NetworkPolicy { metadata: config.metadata(), spec: Some(spec) }

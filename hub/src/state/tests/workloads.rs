@@ -1,7 +1,6 @@
 //! What a Proxy gets around its pods, and what its Envoys' reports do to a load balancer.
 
 use fairlead_api::labels;
-use fairlead_bootstrap::PROBE_PORT;
 use fairlead_runtime::Key;
 use serde_json::json;
 
@@ -28,7 +27,7 @@ fn a_rejected_listener_shows_on_its_load_balancer_alone_until_it_is_accepted() {
 }
 
 #[test]
-fn a_proxys_network_policy_admits_every_listener_port_and_the_probes() {
+fn a_proxys_network_policy_admits_every_client_without_a_port_range() {
     let without = hub("Global", 1);
     assert!(!without.applied.contains_key("NetworkPolicy"));
     let mut hub = without.successor();
@@ -36,7 +35,5 @@ fn a_proxys_network_policy_admits_every_listener_port_and_the_probes() {
     hub.rest();
     let spec = &hub.applied["NetworkPolicy"]["spec"];
     assert_eq!(spec["podSelector"]["matchLabels"], json!(labels::pod_selector("shared")));
-    let listeners = |protocol: &str| json!({"protocol": protocol, "port": 10_000, "endPort": 32_767});
-    let ports = json!([listeners("TCP"), listeners("UDP"), {"protocol": "TCP", "port": PROBE_PORT}]);
-    assert_eq!(spec["ingress"], json!([{"ports": ports}]));
+    assert_eq!(spec["ingress"], json!([{}]));
 }
