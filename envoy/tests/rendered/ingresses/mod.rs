@@ -3,6 +3,7 @@
 mod auth;
 mod backends;
 mod limits;
+mod names;
 mod requests;
 mod snippets;
 mod tls;

@@ -1,5 +1,5 @@
 //! A tenant's objects from YAML to requests: the agent's translation, the hub's renderer, and a real Envoy, relay and
-//! connector. Only the API server and the stream between agent and hub are played.
+//! connector. Only the API server, the stream between agent and hub, and the hub's issuer are played.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -8,7 +8,7 @@ use clap::Parser;
 use fairlead_api::tenant_cluster::PublishedService;
 use fairlead_envoy::render_tenant;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Secret, names};
+use fairlead_proto::{Names, Secret, hub_names, names};
 use fairlead_runtime::{Event, Key};
 use fairlead_translation::catalog::Desired;
 use fairlead_translation::offline::Driver;
@@ -166,6 +166,15 @@ impl<'a> Cluster<'a> {
         assert!(problems.iter().any(|it| it.starts_with(object) && it.contains(words)), "{words}: {problems:#?}");
     }
 
+    /// The records and certificates that the agent asks for on behalf of the object `name`.
+    pub fn names(&mut self, name: &str) -> Names {
+        let asked = self.driver.hub().into_values().find_map(|desired| match desired {
+            Desired::Present(_, Object::Route(route)) if route.origin.as_ref()?.name == name => route.names,
+            _ => None,
+        });
+        asked.expect("a Route that asks for names")
+    }
+
     /// One model for each load balancer, with all else that the agent has sent.
     fn models(&mut self) -> Vec<Model> {
         let (mut base, mut balancers) = (Model::new("base", "TCP", 0), Vec::new());
@@ -180,6 +189,9 @@ impl<'a> Cluster<'a> {
                 }
                 _ => {}
             }
+        }
+        for hostname in base.routes.iter().flat_map(|route| &route.names).flat_map(|names| &names.certificates) {
+            base.secrets.insert(hub_names::certificate(hostname), self.authority.issue(hostname));
         }
         let model = |spec: fairlead_proto::LoadBalancer| {
             let bound = |it: &fairlead_proto::Listener| {
