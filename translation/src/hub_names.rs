@@ -11,10 +11,6 @@ use crate::catalog::Answer;
 use crate::engine::{JobContext, KnownProblem};
 use crate::notice::Notice;
 
-pub(crate) const HOSTNAME: &str = "hostname";
-pub(crate) const DNS_RECORDS: &str = "dns-records";
-pub(crate) const ISSUE_CERTIFICATE: &str = "issue-certificate";
-
 /// How long external-dns and cert-manager may take before that gets an Event. Each looks about once a minute.
 const PATIENCE: Duration = Duration::from_secs(300);
 

@@ -1,9 +1,13 @@
-//! The annotation that lists the names of a Service or a Gateway.
+//! The annotations that ask the hub for names and certificates.
 
 use fairlead_proto::{limits, validate};
 
 use super::{Parsed, values};
 use crate::notice::quoted;
+
+pub(crate) const HOSTNAME: &str = "hostname";
+pub(crate) const DNS_RECORDS: &str = "dns-records";
+pub(crate) const ISSUE_CERTIFICATE: &str = "issue-certificate";
 
 /// What the annotation `hostname` asks for.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -8,7 +8,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Persistence, Reason, TrustedProxies, limits};
 use fairlead_runtime::Key;
 
-use super::hostnames::Hostnames;
+use super::hostnames::{DNS_RECORDS, HOSTNAME, Hostnames, ISSUE_CERTIFICATE};
 use super::spelling::{ADDRESS_POOL, DEFAULT_CERTIFICATE, TRUSTED_PROXIES, resembles_ours, unknown};
 use super::{foreign, metallb, spelling, trusted_proxies};
 use crate::annotations::selector::TextSelector;
@@ -86,7 +86,7 @@ const ANNOTATIONS: [Annotation; 24] = [
     Annotation { name: "hash-header", read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)) },
     Annotation { name: "health-check", read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
     Annotation { name: "health-check-interval", read: |s, v| values::interval(v).map(|v| s.health_check_interval = v) },
-    Annotation { name: "hostname", read: Settings::read_hostnames },
+    Annotation { name: HOSTNAME, read: Settings::read_hostnames },
     Annotation { name: "idle-timeout", read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = Some(v)) },
     Annotation { name: "ip-families", read: |s, v| values::families(v).map(|v| s.families = v) },
     Annotation {
@@ -170,6 +170,13 @@ impl Settings {
                     findings.problem(Reason::InvalidAnnotation, message);
                 }
                 Some(annotation) => settings.apply(annotation, key, value.trim(), findings),
+                None if domain == DOMAIN && [DNS_RECORDS, ISSUE_CERTIFICATE].contains(&name) => {
+                    let message = format!(
+                        "The annotation {key} does nothing on a Service, which ends no TLS and has only the records \
+                         that {DOMAIN}/{HOSTNAME} lists. Remove it, or use an Ingress."
+                    );
+                    findings.problem(Reason::InvalidAnnotation, message);
+                }
                 None if strict.iter().any(|name| spelling::is_meant_as(key, name))
                     || metallb::counterpart(key).is_some() => {}
                 None if resembles_ours(domain) => {

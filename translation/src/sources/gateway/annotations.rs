@@ -8,13 +8,12 @@ use fairlead_api::tenant_cluster::{ON_GATEWAYS, ON_ROUTES};
 use fairlead_proto::{Family, Reason, TrustedProxies};
 
 use super::objects::{GATEWAY, Gateway};
-use crate::annotations::hostnames::Hostnames;
+use crate::annotations::hostnames::{DNS_RECORDS, HOSTNAME, Hostnames, ISSUE_CERTIFICATE};
 use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use crate::annotations::{
     Guard, Parsed, UnreadableSettings, foreign, forwarded_annotations, guard, metallb, spelling, trusted_proxies,
     values,
 };
-use crate::hub_names::{DNS_RECORDS, HOSTNAME, ISSUE_CERTIFICATE};
 use crate::notice::{Notice, quoted};
 
 const UPGRADE_PROTOCOLS: &str = "upgrade-protocols";

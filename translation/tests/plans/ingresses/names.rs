@@ -175,3 +175,12 @@ fn an_ingress_can_decline_records_and_a_mistyped_value_does_too() {
         assert_eq!(told(&rig, "Ingress shop/web", "dns-records"), value == "flase");
     }
 }
+
+#[test]
+fn a_bad_value_asks_for_a_certificate_unless_it_says_no() {
+    for (value, asks) in [("ture", true), ("yes", true), ("no", false), ("Off", false)] {
+        let mut rig = with(annotated(ingress("web", "web"), ISSUE, value));
+        assert_eq!(route(&mut rig, "web").unwrap().names.is_some(), asks, "{value}");
+        assert!(told(&rig, "Ingress shop/web", "use true or false"), "{:?}", rig.events);
+    }
+}

@@ -51,3 +51,15 @@ fn a_service_shows_its_published_names_and_keeps_them_through_a_typo_and_a_resta
     annotate(&mut rig, "auto; db.example.test:5432");
     assert_eq!(records(&mut rig), Some(asked));
 }
+
+#[test]
+fn the_annotations_for_an_ingress_s_hosts_are_not_taken_for_typos() {
+    for key in ["fairlead.dev/issue-certificate", "fairlead.dev/dns-records"] {
+        let (mut rig, mut body) = (Case::read("fields").plan(true), Case::read("fields").services["plain"].clone());
+        body["metadata"]["annotations"] = json!({key: "true"});
+        rig.put(object("Service", "plain", &body));
+        rig.settle();
+        let advice = format!("{key} does nothing on a Service");
+        assert!(rig.events.iter().any(|event| event.contains(&advice)), "{:?}", rig.events);
+    }
+}

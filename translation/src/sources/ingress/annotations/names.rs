@@ -4,8 +4,8 @@ use fairlead_proto::Reason;
 
 use super::Behaviour;
 use super::reader::{Reader, switch};
+use crate::annotations::hostnames::{DNS_RECORDS, HOSTNAME, ISSUE_CERTIFICATE};
 use crate::annotations::values;
-use crate::hub_names::{DNS_RECORDS, HOSTNAME, ISSUE_CERTIFICATE};
 use crate::notice::Notice;
 
 pub(super) fn read(reader: &Reader, behaviour: &mut Behaviour) {

@@ -148,9 +148,10 @@ impl<'a> Reader<'a> {
         Some(read(value).map_err(|remedy| format!("annotation {key} cannot be {}: {remedy}.", quoted(value))))
     }
 
-    /// Reads a switch whose default is off. A mistyped value counts as true, since false needs no annotation.
+    /// Reads a switch whose default is off. A mistyped value counts as true, since false needs no annotation, unless it
+    /// is another word for no.
     pub fn is_on(&self, name: &str) -> bool {
-        self.text(name).is_some() && self.setting(name, switch).unwrap_or(true)
+        self.text(name).is_some_and(|text| self.setting(name, switch).unwrap_or(!values::is_off(text)))
     }
 
     /// Whether `kubernetes.io/ingress.allow-http` asks for the redirect to HTTPS, as a mistyped value does too.
