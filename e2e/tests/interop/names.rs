@@ -75,23 +75,31 @@ fn an_ingress_with_one_annotation_answers_over_verified_https_and_a_listener_and
     }
     await_https(&deep, 200);
     let web = await_https(&www, 200);
-    eventually("the Gateway is programmed", PATIENCE, || east.objects("Gateway").condition("shop", "Programmed", true));
 
-    for (cluster, more) in [(Cluster::East, &[][..]), (Cluster::Hub, &["--tenant", "east"])] {
-        for object in ["ingress/shop", "httproute/https"] {
-            let explained =
-                cluster.fairlead(&[&["explain", object, "-n", east.name()], more].concat()).success().unwrap();
-            assert!(
-                explained.contains("external-dns has read it") && explained.contains("cert-manager has issued it"),
-                "{explained}"
-            );
+    let await_explained = |words: &str| {
+        for (cluster, more) in [(Cluster::East, &[][..]), (Cluster::Hub, &["--tenant", "east"])] {
+            for object in ["ingress/shop", "httproute/https"] {
+                eventually(&format!("explain says that {words}"), PATIENCE, || {
+                    let explained =
+                        cluster.fairlead(&[&["explain", object, "-n", east.name()], more].concat()).success()?;
+                    ensure!(explained.contains(words), "{explained}");
+                    Ok(())
+                });
+            }
         }
-    }
+    };
+    await_explained("external-dns has read it");
+    await_explained("cert-manager has issued it");
 
     let certificates = Cluster::Hub.objects("Certificate").within("tenant-east").list().unwrap();
     let wildcard = certificates.iter().find(|it| it["spec"]["dnsNames"] == json!([within(Cluster::East, "*")]));
     assert_eq!(certificates.len(), 2);
     renew_under_traffic(Cluster::Hub, "tenant-east", status::name(wildcard.unwrap()), &web);
+
+    let mistyped = json!({"spec": {"tenant": {"issuer": {"name": "missing"}}}});
+    Cluster::Hub.objects("HubConfig").patch("default", mistyped).unwrap();
+    await_explained("cert-manager has yet to issue");
+    await_https(&www, 200);
 }
 
 #[test]

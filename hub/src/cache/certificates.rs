@@ -62,6 +62,8 @@ pub struct CertificateRecord {
     pub spec: CertificateSpec,
     /// Whether cert-manager says that the certificate in the Secret has expired.
     pub has_expired: bool,
+    /// Whether cert-manager is getting a certificate. It may never succeed, as when the issuer does not exist.
+    pub is_issuing: bool,
     /// Why cert-manager's last attempt to get a certificate has failed, if it has.
     pub failure: Option<Box<str>>,
 }
@@ -76,6 +78,7 @@ impl From<Certificate> for CertificateRecord {
             hostname: hostname.filter(is_its).map(|hostname| key.sibling(hostname)),
             spec,
             has_expired: failed("Ready").is_some_and(|ready| ready.reason == "Expired"),
+            is_issuing: conditions.iter().any(|it| it.r#type == "Issuing" && it.status == "True"),
             failure: failed("Issuing").map(|issuing| quote(&issuing.reason, &issuing.message)),
         }
     }

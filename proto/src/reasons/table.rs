@@ -66,15 +66,16 @@ reasons! {
         => "The operator sets spec.domain and spec.issuer on the Tenant, and runs external-dns and cert-manager in the \
             management cluster.";
     Any: HostnameTaken by Hub
-        => "Use another hostname. To pass one between tenants, the operator removes it from the allowedDomains of the \
-            Tenant that has it.";
+        => "Use another hostname, or remove it from the object that has it. If that is another tenant's, the operator \
+            can change that Tenant's domain or allowedDomains.";
     Any: HostnameTooLong by Hub => "Use a hostname of up to 230 characters, whose first label has up to 57.";
     Any: TooManyNames by Hub
         => "Use fewer hostnames or a wildcard, or have the operator raise the limit that the message names.";
     DnsRecord: RecordPending by Hub
         => "Wait a minute or two. If it lasts, the operator checks that external-dns runs with --source=crd.";
     Certificate: IssuancePending by Hub
-        => "Wait a few minutes. If it lasts, the operator describes the Certificate that the message names.";
+        => "Wait a few minutes. If it lasts, the operator finds the cause with `kubectl describe \
+            certificaterequests,challenges` in the Certificate's namespace.";
     Certificate: IssuanceFailed by Hub
         => "The operator describes the Certificate that the message names, and checks the Tenant's issuer.";
     Any: Published by Hub, Issued by Hub => "";
@@ -113,8 +114,9 @@ reasons! {
             Envoy holds.";
     Backend: BackendNotFound by Agent => "Create the Service with that port, or correct the reference to it.";
     Certificate: InvalidCertificate by Agent => "Create the Secret that is named, with a certificate and its key.";
-    Any: InvalidCertificateRef by Agent, InvalidClientCertificateRef by Agent
-        => "Create the Secret that is named, with a certificate and its key.";
+    Any: InvalidCertificateRef by Agent
+        => "Correct what the message names. A Secret needs a certificate and its key.";
+    Any: InvalidClientCertificateRef by Agent => "Create the Secret that is named, with a certificate and its key.";
     Any: InvalidPasswordFile by Agent
         => "Write the passwords with `htpasswd -B`, and put that file in the key auth of the Secret that is named.";
     Certificate: CertificateExpired by Agent

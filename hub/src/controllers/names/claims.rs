@@ -120,8 +120,14 @@ impl Reconciler<'_, NamesController> {
         let (namespace, requests, now) = (&policy.namespace, &self.admissions.names, self.second());
         // The operator may have withdrawn a certificate by mistake. If it comes back within the week it is not new.
         let is_withdrawn = |name: &Name| name.purpose == NamePurpose::Certificate && !policy.names.permits(name);
-        let is_contested =
-            |name: &Name| requests.overlapping(&name.hostname).any(|other| other.namespace != *namespace);
+        // A request that the tenant's domain or record refuses anyway is no reason to give the certificate up.
+        let is_refused = |other: &Name| {
+            let mut claims = self.cluster.name_ledgers.index.claims.overlapping(&other.hostname);
+            claims.any(|(_, own)| own.namespace == *namespace && self.holds(own, policy))
+        };
+        let is_contested = |name: &Name| {
+            requests.overlapping(&name.hostname).any(|other| other.namespace != *namespace && !is_refused(other))
+        };
         ledger.claims.retain(|name, _| self.holds(name, policy) || (is_withdrawn(name) && !is_contested(name)));
         // Only an agent that has sent all it has can say that a name is no longer wanted.
         let is_known = self.crds.tenant(&policy.tenant).is_some_and(|tenant| tenant.synced_cluster().is_some());
@@ -205,7 +211,7 @@ impl<C> Reconciler<'_, C> {
             }
             None => return usage.refusal(name, policy),
         };
-        let remedy = "use another, or ask the operator to remove it from the other Tenant's allowedDomains";
+        let remedy = "use another, or ask the operator to change the other Tenant's domain or allowedDomains";
         Some(Verdict::no(Reason::HostnameTaken, format!("{message}: {remedy}")))
     }
 }

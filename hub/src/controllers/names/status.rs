@@ -142,8 +142,8 @@ impl<C> Reconciler<'_, C> {
         let failure = self.failure::<Certificate>(&key).or(attempt.or(expiry).or(unusable).as_deref().map(failed));
         match failure {
             Some(failure) => Verdict { holds: is_served && !has_expired, ..failure },
-            None if is_served => Verdict::yes(Reason::Issued, ""),
-            None => pending(name),
+            None if is_served && !stored.is_some_and(|it| it.is_issuing) => Verdict::yes(Reason::Issued, ""),
+            None => Verdict { holds: is_served, ..pending(name) },
         }
     }
 }

@@ -162,3 +162,29 @@ fn a_withdrawn_certificate_goes_at_once_when_another_tenant_asks_for_its_name() 
     then(&mut hub, [named("east", json!({}))]);
     assert_eq!(certificates(then(&mut hub, [gateway("west", "a.shared.test")])), ["tenant-west a.shared.test"]);
 }
+
+#[test]
+fn a_request_that_is_refused_anyway_costs_no_withdrawn_certificate() {
+    let mut hub = hub();
+    let west = named("west", json!({"allowedDomains": ["*.test"]}));
+    then(&mut hub, [gateway("east", "*.east.test")]);
+    let secret = issued(&hub, "*.east.test");
+    then(&mut hub, [secret, west, with_records("west/a", &["a.east.test"])]);
+    assert_eq!(reasons(&hub, "west/a"), "HostnameTaken");
+
+    then(&mut hub, [named("east", json!({"issuer": null}))]);
+    wait(&mut hub, 8);
+    assert_eq!(reasons(then(&mut hub, [named("east", json!({}))]), "east/gateway"), "Issued");
+}
+
+#[test]
+fn a_certificate_in_use_shows_that_its_successor_has_not_come() {
+    let mut hub = hub();
+    then(&mut hub, [gateway("east", "a.shared.test")]);
+    let mut issuing = with_condition(&hub, "a.shared.test", "Issuing", "IncorrectIssuer");
+    issuing.2["status"]["conditions"][0]["status"] = json!("True");
+    let secret = issued(&hub, "a.shared.test");
+    then(&mut hub, [secret]);
+    let status = statuses(then(&mut hub, [issuing]), "east/gateway").next().unwrap();
+    assert_eq!((&status["ready"], &status["reason"]), (&json!(true), &json!("IssuancePending")));
+}
