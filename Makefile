@@ -59,6 +59,7 @@ conformance:
 	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab conformance --keep
 
 interop:
+	e2e/tools go -C e2e/cert-manager vet ./...
 	e2e/lab down
 	trap 'e2e/lab down' EXIT; e2e/lab up --interop; e2e/lab test --test interop --no-capture; \
 	  e2e/lab test --test traffic; e2e/lab conformance --keep --tenant edge
