@@ -73,8 +73,9 @@ pub fn bridge(config: &ProxyConfig) -> Service {
     Service { metadata: config.metadata(), spec: Some(spec), status: None }
 }
 
-/// The NetworkPolicy, which lets clients through where a cluster denies by default. It names no ports: Envoy listens only
-/// for clients and probes, and a network plugin that ignores `endPort` would admit just the first port of a range.
+/// The NetworkPolicy, which lets clients through where a cluster denies by default. It names no ports: besides its clients'
+/// ports, Envoy has only the one for probes and metrics, and a network plugin that ignores `endPort` would admit just the
+/// first port of a range.
 pub fn network_policy(config: &ProxyConfig) -> NetworkPolicy {
     let spec = NetworkPolicySpec {
         pod_selector: config.selector().into(),
