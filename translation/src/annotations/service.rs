@@ -86,7 +86,7 @@ const ANNOTATIONS: [Annotation; 24] = [
     Annotation { name: "hash-header", read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)) },
     Annotation { name: "health-check", read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
     Annotation { name: "health-check-interval", read: |s, v| values::interval(v).map(|v| s.health_check_interval = v) },
-    Annotation { name: HOSTNAME, read: Settings::read_hostnames },
+    Annotation { name: "hostname", read: Settings::read_hostnames },
     Annotation { name: "idle-timeout", read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = Some(v)) },
     Annotation { name: "ip-families", read: |s, v| values::families(v).map(|v| s.families = v) },
     Annotation {
