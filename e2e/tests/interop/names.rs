@@ -75,6 +75,7 @@ fn an_ingress_with_one_annotation_answers_over_verified_https_and_a_listener_and
     }
     await_https(&deep, 200);
     let web = await_https(&www, 200);
+    eventually("the Gateway is programmed", PATIENCE, || east.objects("Gateway").condition("shop", "Programmed", true));
 
     let await_explained = |words: &str| {
         for (cluster, more) in [(Cluster::East, &[][..]), (Cluster::Hub, &["--tenant", "east"])] {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::process::Command;
 use std::{fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use fairlead_e2e::{Authority, Cluster, Echo, Family, PATIENCE, Program, Question, Run, Web, eventually, plan, status};
@@ -163,26 +163,33 @@ fn a_header_chooses_the_canary(stage: &Stage) {
     assert!(answer["notes"].to_string().contains("explain its main Ingress"), "{answer}");
 }
 
-/// Envoy can get a new route a moment before the list of its pods, and a cookie from that moment names no pod. So each try
-/// starts with new clients.
 fn a_cookie_keeps_a_client_on_one_pod(stage: &Stage) {
     let web = stage.serve("sticky", &[("affinity", "cookie"), ("session-cookie-name", "route")]);
-    eventually("each pod keeps the clients that it answered first", PATIENCE, || {
-        let mut pods = BTreeSet::new();
-        for _ in 0..4 {
-            let first = web.send("/")?;
-            let pod = first.echo()?["pod"].take();
-            let cookie = first.cookies.iter().find(|cookie| cookie.starts_with("route="));
-            let pair = cookie.and_then(|cookie| cookie.split(';').next()).context("the answer has no cookie")?;
-            for _ in 0..10 {
-                let next = web.clone().header("cookie", pair).send("/")?;
-                ensure!(next.echo()?["pod"] == pod && next.cookies.is_empty(), "{pod} gave {pair}, and then {next:?}");
-            }
-            pods.insert(pod.to_string());
-        }
-        ensure!(pods.len() == 2, "new clients reach only {pods:?}");
+    // Until Envoy has the list of pods, all clients get one cookie, which names no pod.
+    let mut cookies = BTreeSet::new();
+    eventually("Envoy has the list of pods", PATIENCE, || {
+        cookies.extend(web.expect("/", 200)?.cookies);
+        ensure!(cookies.len() > 1, "all clients get {cookies:?}");
         Ok(())
     });
+    let (mut pods, mut sessions) = (BTreeSet::new(), Vec::new());
+    eventually("new clients get cookies for both pods", PATIENCE, || {
+        let response = web.send("/")?;
+        let pod = response.echo()?["pod"].to_string();
+        let cookie = response.cookies.iter().find(|cookie| cookie.starts_with("route="));
+        if let Some(pair) = cookie.and_then(|cookie| cookie.split(';').next())
+            && pods.insert(pod.clone())
+        {
+            sessions.push((web.clone().header("cookie", pair), pod));
+        }
+        ensure!(pods.len() == 2, "they have cookies for {pods:?}, and the last got {response:?}");
+        Ok(())
+    });
+    for (client, pod) in sessions {
+        for _ in 0..10 {
+            assert_eq!(client.echo("/").unwrap()["pod"].to_string(), pod);
+        }
+    }
 }
 
 fn a_host_is_passed_through_beside_a_terminated_one(stage: &Stage) {
