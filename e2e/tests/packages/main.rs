@@ -4,6 +4,7 @@
 mod chart;
 mod dist;
 mod gitops;
+mod openshift;
 mod schemas;
 mod tunnel;
 mod values;
