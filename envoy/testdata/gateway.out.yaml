@@ -288,7 +288,7 @@
             - append:
                 header:
                   key: x-fairlead-connection
-                  value: "%CONNECTION_ID%"
+                  value: "%CONNECTION_ID% %PROTOCOL%"
             - append:
                 header:
                   key: x-fairlead-host
@@ -538,8 +538,7 @@
                 credentials = "," .. credentials:lower()
                 return credentials:find(",%s*ntlm") or credentials:find(",%s*nego") or credentials:find(",%s*kerberos")
                 end
-                local function mark_sign_in(request, headers)
-                local connection = headers:get("x-fairlead-connection")
+                local function mark_sign_in(request, headers, connection)
                 local mark = recall(connection)
                 if not mark then
                 if not (signs_in(headers:get("authorization")) or signs_in(headers:get("proxy-authorization"))) then return end
@@ -552,24 +551,24 @@
                 local function allow_repeating(headers)
                 if IDEMPOTENT[headers:get(":method")] then headers:add("x-envoy-retry-on", "reset,retriable-status-codes") end
                 end
-                local function refuse_unsound(request, headers)
+                local function refuse_unsound(request, headers, connection)
                 if headers:get(":authority"):find(",", 1, true) then
                 request:respond({ [":status"] = "400" }, "A request has one Host.\n")
                 end
-                local length = headers:get("content-length")
                 if headers:get("upgrade") then
-                if length and tonumber(length) ~= 0 then
+                if tonumber(headers:get("content-length") or "0") ~= 0 then
                 request:respond({ [":status"] = "501" }, "A request that asks for an upgrade cannot have a body.\n")
                 end
-                elseif not length and request:streamInfo():protocol() == "HTTP/1.0" and request:body() then
+                elseif connection:find("HTTP/1.0", 1, true) and not headers:get("content-length") and request:body() then
                 request:respond({ [":status"] = "400" }, "HTTP/1.0 has no chunks.\n")
                 end
                 end
                 function envoy_on_request(request)
                 local headers = request:headers()
+                local connection = headers:get("x-fairlead-connection")
                 allow_repeating(headers)
-                mark_sign_in(request, headers)
-                refuse_unsound(request, headers)
+                mark_sign_in(request, headers, connection)
+                refuse_unsound(request, headers, connection)
                 end
         - name: own_connection
           typed_config:

@@ -7,7 +7,7 @@ use fairlead_proto::tunnel::{PodId, StreamTarget};
 use fairlead_proto::{DestinationName, Origin};
 
 /// One place that a listener or a destination sends to.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Backend {
     /// The backend's weight among those of its priority.
     pub weight: u32,
@@ -20,7 +20,7 @@ pub struct Backend {
 }
 
 /// How Envoy reaches a backend's endpoints.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Transport {
     /// Envoy dials the endpoints.
     Direct,
@@ -40,7 +40,7 @@ pub enum Transport {
 }
 
 /// What becomes of a backend's traffic.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Target {
     /// The traffic goes to these endpoints.
     Endpoints(Endpoints),
@@ -53,7 +53,7 @@ pub enum Target {
 }
 
 /// The sockets at which a backend answers.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Endpoints {
     /// The addresses to dial, with their weights. There may be none.
     pub addresses: BTreeMap<IpAddr, u32>,
@@ -70,7 +70,7 @@ pub struct Endpoints {
 }
 
 /// The pods behind one port of a Service.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Pods {
     /// The port of the Service, with no pod. For an export, its tenant is the exporter.
     pub service: StreamTarget,

@@ -6,8 +6,7 @@ local function signs_in(credentials)
   return credentials:find(",%s*ntlm") or credentials:find(",%s*nego") or credentials:find(",%s*kerberos")
 end
 
-local function mark_sign_in(request, headers)
-  local connection = headers:get("x-fairlead-connection")
+local function mark_sign_in(request, headers, connection)
   local mark = recall(connection)
   if not mark then
     if not (signs_in(headers:get("authorization")) or signs_in(headers:get("proxy-authorization"))) then return end

@@ -34,7 +34,7 @@ use crate::render::wire::{any, template};
 
 const SAME_NODE: &str = concat!(include_str!("recent.lua"), include_str!("same_node.lua"));
 
-/// Envoy's number for the client's connection. The header does not leave Envoy.
+/// Envoy's number for the client's connection, and its protocol. The header does not leave Envoy.
 pub const CONNECTION_HEADER: &str = "x-fairlead-connection";
 
 /// A number that stays the same for a marked connection. The header does not leave Envoy.

@@ -100,7 +100,7 @@ fn replace(server: &Server, claims: &str, facts: [HeaderValueOption; 3]) -> Type
     // None of these is left, and setting one would search the headers again.
     let for_routing = [
         headers::add(SIZE_HEADER, "%REQUEST_HEADERS_BYTES%".into()),
-        headers::add(sign_in::CONNECTION_HEADER, "%CONNECTION_ID%".into()),
+        headers::add(sign_in::CONNECTION_HEADER, "%CONNECTION_ID% %PROTOCOL%".into()),
         headers::add(HOST_HEADER, format!("{HOST}:+")),
     ];
     let removal = Action::RemoveOnMatch(RemoveOnMatch { key_matcher: Some(claims) });
