@@ -1,4 +1,4 @@
-# One image with all three programs; each pod picks its own by command. Build it from the root of the checkout:
+# One image with all four programs; each pod picks its own by command. Build it from the root of the checkout:
 #
 #   docker build --file deploy/Dockerfile --tag fairlead .
 #
@@ -13,7 +13,8 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,sharing=locked \
     cargo build --release --locked --package fairlead-hub --package fairlead-agent --package fairlead-tunnel \
-    && install -D -t /programs target/release/fairlead-hub target/release/fairlead-agent target/release/fairlead-tunnel
+      --package fairlead-forwarder \
+    && cd target/release && install -D -t /programs fairlead-hub fairlead-agent fairlead-tunnel fairlead-forwarder
 
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title="Fairlead" \

@@ -105,7 +105,7 @@ mod tests {
             "replicas": number, "workers": number, "drainSeconds": number, "maxConnections": number, "maxHeapMiB": number,
             "image": name, "imagePullSecrets": [{"name": name}], "resources": {"limits": {"cpu": name}},
             "nodeSelector": {"pool": name}, "tolerations": [{"key": name}], "priorityClassName": name,
-            "podSecurityContext": {"runAsUser": number},
+            "podSecurityContext": {"runAsUser": number}, "poolForwarding": if first { "KubeProxy" } else { "Forwarder" },
             "clientAddress": if first { "Direct" } else { "Hidden" }, "balancerCIDRs": [name], "providerEnforcesSourceRanges": first,
             "preserveClientAddress": first, "providerNodePorts": first, "listenerPorts": {"first": number, "last": number},
         }))

@@ -6,7 +6,7 @@ use crate::crd::{column, define, wide};
 use crate::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, PodSet, Proxy, Route, Tenant};
 
 /// The fields of a Proxy that mean nothing outside Kubernetes.
-const POD_SETTINGS: [&str; 13] = [
+const POD_SETTINGS: [&str; 14] = [
     "workload",
     "replicas",
     "image",
@@ -17,6 +17,7 @@ const POD_SETTINGS: [&str; 13] = [
     "priorityClassName",
     "podSecurityContext",
     "preserveClientAddress",
+    "poolForwarding",
     "providerEnforcesSourceRanges",
     "providerNodePorts",
     "listenerPorts",

@@ -10,6 +10,8 @@ use crate::names::HUB;
 
 /// The label that marks everything the hub makes, with the value [`HUB`].
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// The label that names a pod's program.
+pub const NAME: &str = "app.kubernetes.io/name";
 /// The label that names an object's tenant.
 pub const TENANT: &str = "fairlead.dev/tenant";
 /// The label with the namespace of the tenant's object that an object was made from.
@@ -51,6 +53,10 @@ pub const PROVIDER: &str = "fairlead.dev/provider";
 pub const ORIGIN_UID: &str = "fairlead.dev/origin-uid";
 /// On a front Service: the keys of the annotations that policy put there, which tells them from other controllers'.
 pub const POLICY_ANNOTATIONS: &str = "fairlead.dev/policy-annotations";
+/// The label of a front Service that the forwarder carries.
+pub const FORWARDED: &str = "fairlead.dev/forwarded";
+/// The label that makes kube-proxy ignore a Service. Its value names the program that carries it instead.
+pub const SERVICE_PROXY: &str = "service.kubernetes.io/service-proxy-name";
 
 /// On a DNSEndpoint or a Certificate: its hostname.
 pub const FOR_HOSTNAME: &str = "fairlead.dev/for-hostname";
@@ -87,7 +93,7 @@ pub fn is_ours(key: &str) -> bool {
 
 /// The labels that select a Proxy's pods.
 pub fn pod_selector(proxy: &str) -> BTreeMap<String, String> {
-    [("app.kubernetes.io/name", "fairlead-envoy"), (PROXY, proxy)].map(|(k, v)| (k.to_owned(), v.to_owned())).into()
+    [(NAME, "fairlead-envoy"), (PROXY, proxy)].map(|(k, v)| (k.to_owned(), v.to_owned())).into()
 }
 
 /// The value of a label or annotation.

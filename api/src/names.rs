@@ -8,6 +8,11 @@ pub const HUB: &str = "fairlead-hub";
 /// The name of the relay's Deployment, Service and Secret, in the hub's namespace.
 pub const RELAY: &str = "fairlead-relay";
 
+const WORKLOAD_PREFIX: &str = "envoy-";
+
+/// The name of the forwarder's DaemonSet.
+pub const FORWARDER: &str = "fairlead-forwarder";
+
 /// The finalizer that holds a Tenant until all that it held is released.
 pub const TEARDOWN: &str = "fairlead.dev/teardown";
 
@@ -32,8 +37,13 @@ pub const CONNECTED: &str = "Connected";
 /// The condition that says whether a tenant can use its domain and its issuer.
 pub const NAMES: &str = "Names";
 
+/// Whether a Secret in the hub's namespace may hold the credentials of the relay or of a Proxy's Envoys.
+pub fn is_credentials(secret: &str) -> bool {
+    secret == RELAY || secret.starts_with(WORKLOAD_PREFIX)
+}
+
 /// The name of a Proxy's workload, credentials, disruption budget and bridge Service.
 pub fn workload(proxy: &str) -> String {
-    let plain = format!("envoy-{proxy}");
+    let plain = format!("{WORKLOAD_PREFIX}{proxy}");
     if is_dns_label(&plain) { plain } else { hashed(&plain, proxy) }
 }

@@ -59,6 +59,11 @@ pub struct ProxySpec {
     /// management node takes traffic, but source ranges hold only for clients outside that cluster. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preserve_client_address: Option<bool>,
+    /// What takes traffic for pool addresses from a node to its Envoy: KubeProxy or Forwarder. The Forwarder needs no
+    /// NodePorts and no EndpointSlices, and is as quick with 10,000 load balancers as with ten. It needs the chart's
+    /// `forwarder.enabled`, and preserveClientAddress. Default: KubeProxy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool_forwarding: Option<PoolForwarding>,
     /// How the provider's balancer, or one in front of an external Proxy, passes on a client's address: Direct, in a
     /// ProxyProtocol header, or not at all (Hidden). It does not concern pool addresses. Default: Hidden where the front
     /// Service shows a hostname or `ipMode: Proxy`, or has annotations of Hetzner or OpenStack; otherwise Direct.
@@ -111,6 +116,13 @@ pub enum ClientAddress {
     Hidden,
 }
 
+#[allow(missing_docs, reason = "the field that holds it has the description")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum PoolForwarding {
+    KubeProxy,
+    Forwarder,
+}
+
 /// A range of listener ports.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.first <= self.last", "message": "first must not be above last"}]))]
@@ -142,6 +154,7 @@ impl ProxySpec {
             priority_class_name: own.priority_class_name.or(default.priority_class_name),
             pod_security_context: own.pod_security_context.or(default.pod_security_context),
             preserve_client_address: own.preserve_client_address.or(default.preserve_client_address),
+            pool_forwarding: own.pool_forwarding.or(default.pool_forwarding),
             client_address: own.client_address.or(default.client_address.filter(|_| has_provider)),
             balancer_cidrs: own.balancer_cidrs.or(default.balancer_cidrs),
             provider_enforces_source_ranges: own

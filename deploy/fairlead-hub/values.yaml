@@ -56,6 +56,23 @@ relay:
   # Empty: the replicas prefer different nodes.
   topologySpreadConstraints: []
 
+# The forwarder carries the pool addresses of each Proxy with `poolForwarding: Forwarder`, in place of kube-proxy. It runs
+# on every node, in the node's network and with the capability NET_ADMIN. It shares the hub's image, imagePullSecrets,
+# log, podLabels and podAnnotations.
+forwarder:
+  enabled: false
+  # A namespace that exists, admits privileged pods and has any imagePullSecrets.
+  namespace: kube-system
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+  # It must run on each node that has an Envoy of those Proxies.
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  priorityClassName: system-node-critical
+
 # One for the hub and one for the relay, each made only with more than one replica.
 podDisruptionBudget:
   enabled: true

@@ -102,6 +102,9 @@ sweep_interval() { is_wide || ! is_checkout || echo "sweepInterval: 3s"; }
 # The shortest drain, since tests wait for old pods to go.
 relay_values() { ! is_checkout || echo "relay: {drainSeconds: 30}"; }
 
+# No Proxy uses it unless a test says so.
+forwarder_values() { ! is_checkout || echo "forwarder: {enabled: true}"; }
+
 # Little takes the tunnel in east and west, so one connector each will do.
 connector_values() {
   is_checkout || return 0
@@ -113,7 +116,10 @@ connector_values() {
 }
 
 install_hub() {
+  local forwarder
+  forwarder=$(kube hub -n kube-system get daemonset fairlead-forwarder --ignore-not-found --output name)
   install_chart hub fairlead-hub <<END
+$(forwarder_values)
 $(sweep_interval)
 $(relay_values)
 envoy:
@@ -122,6 +128,7 @@ agentService:
   type: NodePort
   nodePort: $(plan agent-port)
 END
+  [[ -z $forwarder ]] || kube hub -n kube-system rollout restart "$forwarder" >/dev/null
   await "the CRDs" kube hub wait crd --all --for condition=Established --timeout 10s
   # The hub starts first: one that finds Tenants and no CA takes that for a failed restore.
   await_rollout hub fairlead-hub
@@ -153,6 +160,7 @@ metadata: {name: west}
 spec: {topology: Global, $(node_policy west)}
 END
   is_checkout || return 0
+  kube hub -n kube-system rollout status daemonset/fairlead-forwarder --timeout 120s >/dev/null
   kube hub apply --filename - >/dev/null <<END
 apiVersion: fairlead.dev/v1alpha1
 kind: Tenant

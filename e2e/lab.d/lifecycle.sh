@@ -22,7 +22,7 @@ parse_build_options() {
 
 # Sets `programs` to the folder of the built programs, which has the packages in dist/.
 build_programs() {
-  local options=(--bin=fairlead-{hub,agent,tunnel,echo} --bin=kubectl-fairlead)
+  local options=(--bin=fairlead-{hub,agent,tunnel,forwarder,echo} --bin=kubectl-fairlead)
   if $bare; then options=(--package fairlead-echo); fi
   if [[ $profile == release ]]; then options+=(--release); fi
   say "building: cargo build ${options[*]}"

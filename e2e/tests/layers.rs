@@ -8,13 +8,14 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const CRATES: [&str; 12] = [
+const CRATES: [&str; 13] = [
     "agent",
     "api",
     "cli",
     "dtab",
     "envoy",
     "envoy/bootstrap",
+    "forwarder",
     "hub",
     "pki",
     "proto",
@@ -133,7 +134,7 @@ fn the_agents_engine_uses_no_feature() {
 }
 
 #[test]
-fn the_plugin_and_the_tunnel_link_neither_the_agent_nor_the_hub_nor_the_renderer() {
+fn the_plugin_the_tunnel_and_the_forwarder_link_neither_the_agent_nor_the_hub_nor_the_renderer() {
     let mut cargo = Command::new(env!("CARGO"));
     let output = cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(root()).output();
     let metadata: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
@@ -143,7 +144,7 @@ fn the_plugin_and_the_tunnel_link_neither_the_agent_nor_the_hub_nor_the_renderer
     };
     let graph: Graph =
         metadata["packages"].as_array().unwrap().iter().map(|package| (name(package), linked(package))).collect();
-    for program in ["kubectl-fairlead", "fairlead-tunnel"] {
+    for program in ["kubectl-fairlead", "fairlead-tunnel", "fairlead-forwarder"] {
         let linked = reached(&graph, program);
         assert!(linked.contains("fairlead-api"), "{linked:?}");
         for other in ["fairlead-agent", "fairlead-hub", "fairlead-envoy"] {

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::{EnvoyReport, External, HubConfig, Proxy, Tenant};
+use fairlead_api::{EnvoyReport, External, HubConfig, Proxy, Tenant, names};
+use fairlead_pki::authority::History;
 use fairlead_runtime::{Entry, Key, ObjectRef};
 use ipnet::IpNet;
 
@@ -19,11 +20,12 @@ use crate::cache::network::{NodeRecord, PoolRecord};
 use crate::cache::providers::EventRecord;
 use crate::cache::services::ServiceRecord;
 use crate::cache::slices::SliceRecord;
-use crate::cache::workloads::{Applied, PodRecord, WorkloadRecord, workload_key};
+use crate::cache::workloads::{Applied, PodRecord, WorkloadRecord};
 use crate::cache::{
     BalancerRecord, CrdCache, ExportRecord, NamespaceRecord, NodeSetRecord, PodSetRecord, RouteRecord, SecretRecord,
     TlsRecord,
 };
+use crate::settings::Settings;
 
 /// Something that has happened. The state already shows it.
 pub enum Change<'a> {
@@ -219,7 +221,7 @@ impl Change<'_> {
     }
 
     /// The changes that follow from this one, and that several parts of the hub would otherwise each work out.
-    pub fn implied(&self, crds: &CrdCache) -> Vec<Change<'static>> {
+    pub fn implied(&self, crds: &CrdCache, settings: &Settings) -> Vec<Change<'static>> {
         match self {
             Self::Config(config) if config.changes(|config| &config.spec) => vec![Change::resync_all()],
             Self::Policy { namespace, .. } => vec![Change::Resync(namespace.clone())],
@@ -232,12 +234,13 @@ impl Change<'_> {
                 vec![Change::NamespaceGone(key.name.clone())]
             }
             Self::Secret(secret @ Update { key, .. }) => {
-                let mut proxies = crds.proxies.in_namespace(&key.namespace);
-                let may_be_authority = crds.owner_of(&key.namespace).is_none()
-                    && secret.changes(|secret| &secret.data)
-                    && !proxies.any(|(proxy, _)| workload_key(proxy) == *key);
-                let authority = may_be_authority.then_some(Change::Authority);
-                [Change::SecretsIn(key.namespace.clone())].into_iter().chain(authority).collect()
+                let authority = Key::new(settings.namespace.as_str(), settings.authority_secret.as_str());
+                if *key == authority || *key == History::key(&authority) {
+                    return Vec::from_iter(secret.changes(|secret| &secret.data).then_some(Change::Authority));
+                }
+                // The hub's namespace may hold any Secrets of the operator's, which concern no tenant.
+                let is_ours = key.namespace != authority.namespace || names::is_credentials(&key.name);
+                Vec::from_iter(is_ours.then(|| Change::SecretsIn(key.namespace.clone())))
             }
             Self::Proxy(proxy) => {
                 let arrived = proxy.reported(|report| report.arrived.iter().map(|tenant| (&**tenant, "")).collect());

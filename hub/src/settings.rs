@@ -44,6 +44,9 @@ pub struct Settings {
     /// Write a NetworkPolicy for each Proxy's Envoys.
     #[arg(long)]
     pub network_policies: bool,
+    /// The namespace of the forwarder's pods, if it is installed.
+    #[arg(long)]
+    pub forwarder_namespace: Option<String>,
     /// How long the leader takes to reconcile every object once more, in case a change has failed to wake it.
     #[arg(long, default_value = "30m", value_parser = interval)]
     pub sweep_interval: Duration,

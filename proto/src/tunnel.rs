@@ -143,7 +143,7 @@ impl PodSet {
 }
 
 /// Where a stream should lead. As text it is an HTTP authority, such as `any.web.shop.east:80`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct StreamTarget {
     /// The Tenant that has the Service.
     pub tenant: String,

@@ -115,6 +115,9 @@ fn front_service(frontend: &FrontendPath) -> Step {
     if frontend.front_service.is_empty() {
         return place.waiting("there is none yet");
     }
+    if frontend.forwarded {
+        return place.healthy("the forwarder carries it to the Envoy of each node");
+    }
     listing(
         &place,
         frontend.listed,

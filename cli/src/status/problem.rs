@@ -46,8 +46,7 @@ impl Subject {
     pub fn judged_by(self, all: &[Condition], wanted: &[&str]) -> Option<Problem> {
         let found: Vec<_> = wanted.iter().filter_map(|kind| conditions::find(all, kind)).collect();
         // A load balancer stays ready while some of its pool's nodes serve, although connections to the others fail.
-        match found.iter().find(|condition| condition.status != "True" || condition.reason == Reason::NodeWithoutEnvoy)
-        {
+        match found.iter().find(|condition| condition.status != "True" || Reason::parse(&condition.reason).is_gap()) {
             Some(failed) => Some(self.showing(failed)),
             None => found.is_empty().then(|| self.has(Reason::Pending, "it has no status yet")),
         }

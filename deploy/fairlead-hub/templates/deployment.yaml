@@ -36,6 +36,9 @@ spec:
             {{- if .Values.networkPolicy.enabled }}
             - --network-policies
             {{- end }}
+            {{- if (.Values.forwarder).enabled }}
+            - "--forwarder-namespace={{ (include "fairlead-hub.forwarder" . | fromYaml).namespace }}"
+            {{- end }}
             {{- with .Values.sweepInterval }}
             - "--sweep-interval={{ . }}"
             {{- end }}

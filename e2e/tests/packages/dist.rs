@@ -29,9 +29,9 @@ fn the_packages_are_whole_and_come_out_the_same_again() {
     make_dist(&dist, "debug").unwrap();
     let sums = fs::read_to_string(dist.join("SHA256SUMS")).unwrap();
     let checked = run(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(&dist)).unwrap();
-    assert_eq!(checked.lines().count(), 10, "{checked}");
+    assert_eq!(checked.lines().count(), 11, "{checked}");
 
-    for program in ["fairlead-hub", "fairlead-agent", "fairlead-tunnel", "kubectl-fairlead"] {
+    for program in ["fairlead-hub", "fairlead-agent", "fairlead-tunnel", "fairlead-forwarder", "kubectl-fairlead"] {
         let version = run(Command::new(dist.join("bin").join(program)).arg("--version")).unwrap();
         assert!(version.trim().ends_with(VERSION), "{version}");
     }
@@ -74,6 +74,7 @@ fn check_image(archive: &Path, scratch: &Path) {
         "bin/fairlead-hub",
         "bin/fairlead-agent",
         "bin/fairlead-tunnel",
+        "bin/fairlead-forwarder",
         "licenses/LICENSE",
         "licenses/THIRD-PARTY-LICENSES",
     ] {

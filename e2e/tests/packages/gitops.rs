@@ -73,7 +73,8 @@ fn each_object_can_be_applied_and_compared_as_it_is_rendered() {
             let (kind, metadata) = (object["kind"].as_str().unwrap(), &object["metadata"]);
             let name = format!("{kind} {}", metadata["name"]);
             assert!(seen.insert(name.clone()), "{name} is there twice");
-            let namespace = (!CLUSTER_SCOPED.contains(&kind)).then_some("elsewhere");
+            let home = if metadata["name"] == "fairlead-forwarder" { "kube-system" } else { "elsewhere" };
+            let namespace = (!CLUSTER_SCOPED.contains(&kind)).then_some(home);
             assert_eq!(metadata["namespace"].as_str(), namespace, "{name}");
             assert!(!has_null(&object) && object.get("status").is_none(), "{name} would never be in sync: {object}");
             assert!(object.to_string().len() < 256 << 10, "{name} is too large for a client-side apply");

@@ -46,3 +46,19 @@ fn the_hub_is_told_which_secret_has_its_authority() {
     let container = &named(&objects, "Deployment", "fairlead-hub")["spec"]["template"]["spec"]["containers"][0];
     assert!(container["args"].to_string().contains("--authority-secret=own-authority"), "{container}");
 }
+
+#[test]
+fn the_forwarder_is_installed_only_on_request_and_the_hub_is_told_where() {
+    let hub_args = |objects: &[_]| {
+        named(objects, "Deployment", "fairlead-hub")["spec"]["template"]["spec"]["containers"][0]["args"].to_string()
+    };
+    let usual = Chart::HUB.objects(&json!({}));
+    assert!(!json!(usual).to_string().contains("fairlead-forwarder") && !hub_args(&usual).contains("forwarder"));
+
+    let objects = Chart::HUB.objects(&json!({ "forwarder": { "enabled": true, "namespace": "nodes" } }));
+    let forwarder = named(&objects, "DaemonSet", "fairlead-forwarder");
+    assert_eq!(forwarder["metadata"]["namespace"], "nodes");
+    assert!(hub_args(&objects).contains("--forwarder-namespace=nodes"));
+    let capabilities = &forwarder["spec"]["template"]["spec"]["containers"][0]["securityContext"]["capabilities"];
+    assert_eq!(*capabilities, json!({ "drop": ["ALL"], "add": ["NET_ADMIN"] }));
+}

@@ -6,7 +6,7 @@
 pub mod addresses;
 pub mod certificates;
 mod cluster;
-mod coverage;
+pub mod coverage;
 mod crds;
 pub mod dns_endpoints;
 mod exports;

@@ -50,6 +50,17 @@ pub struct ServiceRecord {
     pub deleting: bool,
 }
 
+/// What takes a front Service's traffic from a node to an Envoy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Forwarding {
+    #[default]
+    KubeProxy,
+    /// Both have the Service, while it passes from one to the other. The forwarder's rules come first.
+    Both,
+    /// kube-proxy ignores the Service, which has no health check port and no EndpointSlices.
+    Forwarder,
+}
+
 /// All that the hub decides about a front Service. The desired and the observed one compare equal when no write is due.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Front {
@@ -67,8 +78,9 @@ pub struct Front {
     pub internal: bool,
     /// The Service's `loadBalancerClass`.
     pub class: Option<String>,
-    /// Whether the Service's traffic policy is `Local`.
+    /// Whether traffic stays on the node that it enters by, and so keeps its clients' addresses.
     pub local: bool,
+    pub forwarding: Forwarding,
     /// Whether the Service takes NodePorts.
     pub node_ports: bool,
     /// How long a client keeps to one Envoy. Zero: no affinity.
@@ -77,7 +89,7 @@ pub struct Front {
     pub source_ranges: Vec<String>,
     /// The addresses asked of the provider: one in `loadBalancerIP`, or two in the provider's own annotation.
     pub requested: Vec<IpAddr>,
-    /// Our labels.
+    /// Our labels, without those that follow from `forwarding`.
     pub labels: BTreeMap<String, String>,
     /// Our annotations and the policy's, without [`labels::PROXY`].
     pub annotations: BTreeMap<String, String>,
@@ -140,13 +152,15 @@ impl From<Service> for ServiceRecord {
 }
 
 /// What some front Services have in common.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FrontGroup {
     pub namespace: Arc<str>,
     /// The pool of the front Services' addresses. `None`: a provider gives them.
     pub pool: Option<String>,
     /// Whether the front Services need an Envoy on the node that traffic enters by.
     pub local: bool,
+    /// Whether the front Services need a forwarder on that node too.
+    pub needs_forwarder: bool,
     /// Whether the front Services have cluster IPs alone.
     pub internal: bool,
 }
@@ -163,10 +177,25 @@ pub struct ServiceIndex {
     pub fronts_by_port: Index<(Key, u16), Key>,
     /// How many front Services of each group lead to each Proxy.
     pub front_groups: HashMap<Key, BTreeMap<FrontGroup, usize>>,
+    /// The Proxies that each group of front Services leads to.
+    proxies_by_group: Index<FrontGroup, Key>,
     /// How many front Services of each namespace take an address of a pool or a provider.
     pub addressed: CountByNamespace,
     /// The management cluster's NodePorts.
     pub node_ports: NodePorts,
+}
+
+impl ServiceIndex {
+    /// The groups of front Services that lead to a Proxy.
+    pub fn groups_of(&self, proxy: &Key) -> impl Iterator<Item = &FrontGroup> + use<'_> {
+        self.front_groups.get(proxy).into_iter().flat_map(BTreeMap::keys)
+    }
+
+    /// The Proxies that a namespace's front Services lead to. Some come more than once.
+    pub fn proxies_of<'a>(&'a self, namespace: &'a Arc<str>) -> impl Iterator<Item = &'a Key> {
+        let pairs = self.proxies_by_group.pairs_from(FrontGroup { namespace: namespace.clone(), ..Default::default() });
+        pairs.take_while(|(group, _)| group.namespace == *namespace).map(|(_, proxy)| proxy)
+    }
 }
 
 impl Indexes<ServiceRecord> for ServiceIndex {
@@ -186,6 +215,7 @@ impl Indexes<ServiceRecord> for ServiceIndex {
         let (groups, group) = (self.front_groups.entry(front.proxy.clone()).or_default(), front.group(key));
         let before = groups.remove(&group).unwrap_or_default();
         let after = if present { before + 1 } else { before - 1 };
+        self.proxies_by_group.set(&group, &front.proxy, after > 0);
         groups.extend((after > 0).then_some((group, after)));
         if groups.is_empty() {
             self.front_groups.remove(&front.proxy);
@@ -215,7 +245,18 @@ impl Front {
     /// The group of the front Service `key`, which has this shape.
     pub fn group(&self, key: &Key) -> FrontGroup {
         let (namespace, pool) = (key.namespace.clone(), self.pool().map(str::to_owned));
-        FrontGroup { namespace, pool, local: self.local, internal: self.internal }
+        FrontGroup {
+            namespace,
+            pool,
+            local: self.local,
+            needs_forwarder: self.needs_forwarder(),
+            internal: self.internal,
+        }
+    }
+
+    /// Whether only the forwarder carries the Service.
+    pub fn needs_forwarder(&self) -> bool {
+        self.forwarding == Forwarding::Forwarder
     }
 
     /// The pool addresses that were chosen for the front Service, or the IP addresses that its provider gave last.
@@ -243,6 +284,8 @@ impl Front {
         annotations.extend(for_both.map(|key| (key.to_owned(), requested.join(","))));
         let affinity = i32::try_from(self.affinity_seconds).ok().filter(|seconds| *seconds > 0);
         let dual_stack = if self.requires_both { "RequireDualStack" } else { "PreferDualStack" };
+        // `Local` would take a NodePort for a health check that no kube-proxy answers.
+        let traffic_policy = if self.local && !self.needs_forwarder() { "Local" } else { "Cluster" };
         let spec = ServiceSpec {
             type_: Some(if self.internal { "ClusterIP" } else { "LoadBalancer" }.into()),
             load_balancer_class: self.class.clone(),
@@ -250,7 +293,7 @@ impl Front {
             selector: (!self.selector.is_empty()).then(|| self.selector.clone()),
             ip_families: Some(self.families.iter().map(|family| family.as_str_name().into()).collect()),
             ip_family_policy: Some(if self.families.len() > 1 { dual_stack } else { "SingleStack" }.into()),
-            external_traffic_policy: (!self.internal).then(|| if self.local { "Local" } else { "Cluster" }.into()),
+            external_traffic_policy: (!self.internal).then(|| traffic_policy.into()),
             allocate_load_balancer_node_ports: (!self.internal).then_some(self.node_ports),
             session_affinity: Some(if affinity.is_some() { "ClientIP" } else { "None" }.into()),
             session_affinity_config: affinity
@@ -259,14 +302,18 @@ impl Front {
             load_balancer_ip: requested.into_iter().next().filter(|_| for_both.is_none()),
             ..Default::default()
         };
-        let metadata =
-            ObjectMeta { labels: Some(self.labels.clone()), annotations: Some(annotations), ..Default::default() };
+        let mut all = self.labels.clone();
+        all.extend((self.forwarding != Forwarding::KubeProxy).then(|| (labels::FORWARDED.into(), "true".into())));
+        all.extend(self.needs_forwarder().then(|| (labels::SERVICE_PROXY.into(), names::FORWARDER.into())));
+        let metadata = ObjectMeta { labels: Some(all), annotations: Some(annotations), ..Default::default() };
         Service { metadata, spec: Some(spec), status: None }
     }
 
     /// The merge patch that gives a Service with the shape `old` this shape. It leaves what others have added.
     pub fn patch(&self, old: &Self) -> Value {
-        merge_patch(json!(old.service()), json!(self.service()))
+        // Of the two labels of the forwarder, either may have been removed by hand.
+        let forwarding = if old.forwarding == Forwarding::Both { Forwarding::Forwarder } else { old.forwarding };
+        merge_patch(json!(Self { forwarding, ..old.clone() }.service()), json!(self.service()))
     }
 
     fn read(service: &Service) -> Option<Self> {
@@ -292,20 +339,28 @@ impl Front {
         let requested = for_both.and_then(|key| labels::get(&meta.annotations, key)).filter(|all| all.contains(','));
         let requested = requested.or(spec.load_balancer_ip.as_deref()).unwrap_or_default();
         let internal = spec.type_.as_deref() == Some("ClusterIP");
+        let forwarding = match [labels::FORWARDED, labels::SERVICE_PROXY].map(|key| labels::get(&meta.labels, key)) {
+            [Some(_), Some(names::FORWARDER)] => Forwarding::Forwarder,
+            [None, Some(names::FORWARDER)] | [Some(_), _] => Forwarding::Both,
+            [None, _] => Forwarding::KubeProxy,
+        };
         Some(Self {
             internal,
+            forwarding,
             proxy: Key::parse(labels::get(&meta.annotations, labels::PROXY)?),
             ports: ports.collect(),
             selector: spec.selector.clone().unwrap_or_default(),
             families: spec.ip_families.iter().flatten().filter_map(|family| Family::from_str_name(family)).collect(),
             requires_both: spec.ip_family_policy.as_deref() == Some("RequireDualStack"),
             class: spec.load_balancer_class.clone(),
-            local: spec.external_traffic_policy.as_deref() == Some("Local"),
+            local: spec.external_traffic_policy.as_deref() == Some("Local") || forwarding != Forwarding::KubeProxy,
             node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(!internal),
             affinity_seconds: affinity.unwrap_or_default().unsigned_abs(),
             source_ranges: spec.load_balancer_source_ranges.clone().unwrap_or_default(),
             requested: requested.split(',').filter_map(|address| address.parse().ok()).collect(),
-            labels: keep(&meta.labels, &|key| labels::is_ours(key) || key == labels::MANAGED_BY),
+            labels: keep(&meta.labels, &|key| {
+                (labels::is_ours(key) && key != labels::FORWARDED) || key == labels::MANAGED_BY
+            }),
             annotations: keep(&meta.annotations, &|key| {
                 (labels::is_ours(key) && key != labels::PROXY) || by_policy.contains(&key)
             }),

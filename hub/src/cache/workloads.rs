@@ -103,6 +103,8 @@ impl From<DaemonSet> for WorkloadRecord {
 #[derive(Debug, Default)]
 pub struct PodRecord {
     pub proxy: Option<Key>,
+    /// Whether the pod has the forwarder's name. Only those in the forwarder's namespace count.
+    pub is_forwarder: bool,
     /// The node that the pod is scheduled on.
     pub node: Option<String>,
     pub addresses: Vec<IpAddr>,
@@ -130,6 +132,7 @@ impl From<Pod> for PodRecord {
             status.container_statuses.iter().flatten().find_map(|c| c.state.as_ref()?.waiting.as_ref()?.reason.clone());
         Self {
             proxy: Applied::of(&pod.metadata).proxy,
+            is_forwarder: labels::get(&pod.metadata.labels, labels::NAME) == Some(names::FORWARDER),
             node: pod.spec.and_then(|spec| spec.node_name),
             addresses: status.pod_ips.iter().flatten().filter_map(|address| address.ip.parse().ok()).collect(),
             ready: holding("Ready").is_some() && !deleting,
@@ -147,10 +150,15 @@ pub struct PodIndex {
     pub by_proxy: Index<Key, Key>,
     /// The pods that have each address.
     pub by_address: Index<IpAddr, Key>,
+    /// The ready forwarders of each node.
+    pub forwarders: Index<String, Key>,
 }
 
 impl Indexes<PodRecord> for PodIndex {
     fn update(&mut self, key: &Key, pod: &PodRecord, present: bool) {
+        if let Some(node) = pod.node.as_ref().filter(|_| pod.is_forwarder && pod.ready) {
+            self.forwarders.set(node, key, present);
+        }
         let Some(proxy) = &pod.proxy else { return };
         self.by_proxy.set(proxy, key, present);
         pod.addresses.iter().for_each(|address| self.by_address.set(address, key, present));

@@ -26,7 +26,7 @@ use jiff::SignedDuration;
 
 pub use self::reconciler::Reconciler;
 use self::reconciler::{AllowedActions, count, found, hash, labelled, summarise};
-use self::task::{COUNT_DELAY, CountThrottle};
+use self::task::{COUNT_DELAY, Throttle};
 pub use self::task::{Effects, Task};
 use crate::admit::Admissions;
 use crate::allocate::Allocations;

@@ -7,16 +7,17 @@ use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::{Controller, CountThrottle, Task, Wakeups, count};
+use super::{Controller, Task, Throttle, Wakeups, count};
 use crate::allocate::addresses::address;
 use crate::allocate::{Slot, Space};
 use crate::changes::Change;
+use crate::controllers::COUNT_DELAY;
 use crate::controllers::Reconciler;
 
 /// Keeps the status of each AddressPool.
 #[derive(Default)]
 pub struct PoolController {
-    throttle: CountThrottle,
+    throttle: Throttle,
 }
 
 impl Controller for PoolController {
@@ -79,7 +80,7 @@ impl Reconciler<'_, PoolController> {
         let outside = Some(count(outside.len())).filter(|outside| *outside > 0);
         let (old, status) = (&pool.status, AddressPoolStatus { conditions, ipv4, ipv6, outside });
         let recounted = status != *old && status.conditions == old.conditions;
-        if !(recounted && self.state.throttle.holds_back(Task::Pool(name.clone()), self.now, self.out)) {
+        if !(recounted && self.state.throttle.holds_back(Task::Pool(name.clone()), COUNT_DELAY, self.now, self.out)) {
             self.set_status::<AddressPool, _>(&key, &pool.revision, old, &status);
         }
     }

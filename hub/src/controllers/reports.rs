@@ -7,9 +7,10 @@ use fairlead_envoy::Report;
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, Write};
+use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{Controller, Task, Wakeups};
+use super::{Controller, Task, Throttle, Wakeups};
 use crate::admit::policy::Policy;
 use crate::changes::{Change, Update};
 use crate::controllers::Reconciler;
@@ -18,9 +19,14 @@ use crate::serve::group::Group;
 /// Keeps a Proxy's status far below the size of an object, whatever its Envoys reject.
 const REJECTIONS_SHOWN: usize = 20;
 
+/// While Routes keep changing, those of this time are reported in one write. The first after a pause goes at once.
+const SERVED_PAUSE: SignedDuration = SignedDuration::from_millis(250);
+
 /// Keeps this replica's entry in the status of each Proxy. It is the one controller that runs on every replica.
 #[derive(Default)]
-pub struct ReportsController;
+pub struct ReportsController {
+    throttle: Throttle,
+}
 
 impl Controller for ReportsController {
     fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
@@ -61,7 +67,14 @@ impl Reconciler<'_, ReportsController> {
         let reports = Some(reports.collect::<Vec<_>>()).filter(|reports| !reports.is_empty());
         // The leader removes the entry of a replica whose heartbeat it has not seen.
         let alive = self.crds.replicas.contains(replica);
-        if alive && reports.as_ref() != stored {
+        if !alive || reports.as_ref() == stored {
+            return;
+        }
+        let but_for_served = |all: &Vec<EnvoyReport>| {
+            Vec::from_iter(all.iter().map(|report| EnvoyReport { served: Vec::new(), ..report.clone() }))
+        };
+        let may_wait = reports.as_ref().map(but_for_served) == stored.map(but_for_served);
+        if !(may_wait && self.state.throttle.holds_back(Task::Report(key.clone()), SERVED_PAUSE, self.now, self.out)) {
             self.out
                 .writes
                 .push(Write::merge::<Proxy>(key, None, json!({"status": {"envoys": {replica: reports}}})).to_status());

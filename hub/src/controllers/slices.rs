@@ -33,7 +33,10 @@ impl Controller for SlicesController {
                 let is_bridge = |key: &Key| services.get(key).is_some_and(|service| service.applied.proxy.is_some());
                 wakeups.now(Task::Slices, slice.versions().map(|it| it.service.clone()).filter(|key| !is_bridge(key)));
             }
-            Change::Bridge(proxy) => wakeups.now(Task::Slices, services.index.fronts_by_proxy.get(proxy).cloned()),
+            Change::Bridge(proxy) => {
+                let has_slices = |key: &&Key| cluster.front(key).is_some_and(|front| !front.needs_forwarder());
+                wakeups.now(Task::Slices, services.index.fronts_by_proxy.get(proxy).filter(has_slices).cloned());
+            }
             Change::Resync(namespace) => {
                 wakeups.now(Task::Slices, cluster.fronts_in(namespace));
                 wakeups.now(Task::Slices, cluster.slices.within(namespace).map(|(_, slice)| slice.service.clone()));
@@ -59,6 +62,7 @@ impl Reconciler<'_, SlicesController> {
         for (name, slice) in self.cluster.slices(key) {
             let obsolete = match front {
                 None => slice.ours,
+                Some(front) if front.needs_forwarder() => true,
                 Some(front) if !front.families.contains(&slice.family) => slice.ours || front.selector.is_empty(),
                 Some(front) => {
                     slice.ours != front.selector.is_empty() && stale.is_empty() && serves(!slice.ours, slice.family)
@@ -93,7 +97,8 @@ impl Reconciler<'_, SlicesController> {
 impl<C> Reconciler<'_, C> {
     /// The families in which a front Service's own slice is missing or out of date.
     pub(super) fn stale_slices(&self, key: &Key) -> Vec<Family> {
-        let Some(front) = self.cluster.front(key).filter(|front| front.selector.is_empty()) else { return Vec::new() };
+        let has_own = |front: &&Front| front.selector.is_empty() && !front.needs_forwarder();
+        let Some(front) = self.cluster.front(key).filter(has_own) else { return Vec::new() };
         let ports = named_ports(front);
         let is_stale = |family: &Family| {
             let current = |slice: &SliceRecord, wanted: &[&Endpoint]| {

@@ -117,20 +117,20 @@ impl Effects {
     }
 }
 
-/// Limits how often a status is written whose counts alone have changed. The watch event of each write wakes its task
-/// again, so in a burst the status would be written without pause.
+/// Limits how often a status is written for changes that can wait, such as its counts. The watch event of each write
+/// wakes its task again, so in a burst the status would be written without pause.
 #[derive(Default)]
-pub(super) struct CountThrottle(HashMap<Task, Timestamp>);
+pub(super) struct Throttle(HashMap<Task, Timestamp>);
 
-impl CountThrottle {
-    /// Whether `task` must hold its status back. If so, the task is done again once it may write.
-    pub(super) fn holds_back(&mut self, task: Task, now: Timestamp, out: &mut Effects) -> bool {
-        if let Some(until) = self.0.get(&task).filter(|until| now < **until && **until <= now + COUNT_DELAY) {
+impl Throttle {
+    /// Whether `task` must hold its status back, since it wrote within `pause`. If so, it is done again once it may write.
+    pub(super) fn holds_back(&mut self, task: Task, pause: SignedDuration, now: Timestamp, out: &mut Effects) -> bool {
+        if let Some(until) = self.0.get(&task).filter(|until| now < **until && **until <= now + pause) {
             out.revisit(task, *until, now);
             return true;
         }
         self.0.retain(|_, until| now < *until);
-        self.0.insert(task, now + COUNT_DELAY);
+        self.0.insert(task, now + pause);
         false
     }
 }

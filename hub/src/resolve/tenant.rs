@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use fairlead_proto::names::{HUB_PEER, node_set};
-use fairlead_proto::{Audience, ExportRef, Family, PodSet, Protocol, Reason, Tunnel};
+use fairlead_proto::{Audience, ExportRef, Family, Listener, PodSet, Protocol, Reason, Tunnel};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::{Exported, Exports, Nodes, Obstacle, Resolved, Resolver, Tunnels};
 use crate::admit::Admissions;
 use crate::admit::policy::Policy;
-use crate::cache::CrdCache;
+use crate::cache::{BalancerRecord, CrdCache};
 
 /// An export as others refer to it: its tenant, and the name that it is exported as.
 pub type Import = (Arc<str>, Key);
@@ -44,6 +44,13 @@ impl TenantView<'_> {
             exports: self,
             tunnels: self,
         }
+    }
+
+    /// The listeners of a load balancer that have no servers, each with its backends.
+    pub fn plain_listeners<'b>(&self, key: &Key, record: &'b BalancerRecord) -> Vec<(&'b Listener, Vec<Resolved<'b>>)> {
+        let resolver = self.resolver(&record.provenance.cluster);
+        let plain = record.spec.listeners.iter().filter(|listener| listener.servers.is_empty());
+        plain.map(|listener| (listener, resolver.listener(&key.name, listener))).collect()
     }
 
     /// Names the first of `backends` that policy leaves out. For an export that is not offered the verdict holds, since

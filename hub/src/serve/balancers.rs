@@ -11,6 +11,7 @@ use fairlead_runtime::Key;
 use ipnet::IpNet;
 
 use super::group::Group;
+use super::nodes;
 use crate::admit::audience;
 use crate::admit::clients::{Approach, Clients};
 use crate::admit::policy::Policy;
@@ -48,7 +49,7 @@ impl ServeStage<'_> {
     }
 
     /// A load balancer and its policy, if that lets it be served.
-    fn admitted(&self, key: &Key) -> Option<(&BalancerRecord, &Policy)> {
+    pub(super) fn admitted(&self, key: &Key) -> Option<(&BalancerRecord, &Policy)> {
         let policy = self.admissions.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended)?;
         Some((
             self.crds.balancers.get(key).filter(|_| self.admissions.refusal(self.crds, self.cluster, key).is_none())?,
@@ -142,13 +143,14 @@ impl ServeStage<'_> {
     pub fn listeners(&mut self, key: &Key) {
         let (mut listeners, mut imports, mut pod_sets, mut lacks_clients) =
             (Vec::new(), BTreeSet::new(), BTreeSet::new(), false);
+        let mut digest = None;
         if let Some((record, policy)) = self.admitted(key) {
             let view = self.view(policy, record.spec.audience());
-            let resolver = view.resolver(&record.provenance.cluster);
-            let plain = record.spec.listeners.iter().filter(|listener| listener.servers.is_empty());
-            listeners.extend(plain.map(|listener| (listener, resolver.listener(&key.name, listener))));
+            listeners = view.plain_listeners(key, record);
             let backends = || listeners.iter().flat_map(|(_, backends)| backends);
             (imports, pod_sets) = (view.imports(backends()), view.pod_sets(backends()));
+            // An import depends on the nodes for its clients too.
+            digest = nodes::digest(backends()).filter(|_| record.spec.audience() != Audience::Importer);
             lacks_clients = audience::lacks_clients(self.admissions, policy, key, record).is_some();
         }
         let (group, rendered) =
@@ -160,6 +162,7 @@ impl ServeStage<'_> {
             self.serving.proxies.obstructed.extend(is_obstructed.then(|| key.clone()));
             self.changes.push(Change::BalancerServed(key.clone()));
         }
+        self.serving.backends.set(Work::Listeners(key.clone()), digest);
         self.note_imports(Work::Listeners(key.clone()), imports);
         self.serving.pod_sets.replace(&Work::Listeners(key.clone()), pod_sets);
         let left = self.serving.proxies.placed.get(key).filter(|proxy| rendered.iter().all(|(kept, _)| kept != *proxy));

@@ -6,6 +6,7 @@ mod budgets;
 pub mod group;
 mod imports;
 mod moves;
+mod nodes;
 mod proxies;
 mod retention;
 pub mod routes;

@@ -10,6 +10,7 @@ use tracing::Span;
 
 use super::budgets::Count;
 use super::moves::Moves;
+use super::nodes::RenderedBackends;
 use super::proxies::ProxyResources;
 use super::retention::Retention;
 use super::routes::Routing;
@@ -45,6 +46,7 @@ pub struct Serving {
     pub(super) imports: Links<Work, Import>,
     /// From the rendering of admitted listeners and destinations to the PodSets that they use, which need not exist.
     pub(super) pod_sets: Links<Work, Key>,
+    pub(super) backends: RenderedBackends,
     /// The load balancers that are on their way to another Proxy.
     pub moves: Moves,
 }
@@ -63,6 +65,8 @@ pub enum Work {
     Secret(Key),
     /// Where this load balancer is served, and all its Envoy resources.
     Resources(Key),
+    /// Which Envoy resources a change of this namespace's nodes concerns.
+    Nodes(Arc<str>),
     /// The Envoy resources of this load balancer's listeners that have no servers.
     Listeners(Key),
     /// The Envoy resources of this load balancer's listener on this port, with its servers and their Routes.
@@ -89,7 +93,10 @@ impl Work {
     fn span(&self, crds: &CrdCache) -> Span {
         let tenant = |namespace: &str| crds.owner_of(namespace).map(|name| &**name);
         match self {
-            Self::SharedResources(namespace) | Self::Arrival(namespace, _) | Self::Drained(namespace, ..) => {
+            Self::SharedResources(namespace)
+            | Self::Nodes(namespace)
+            | Self::Arrival(namespace, _)
+            | Self::Drained(namespace, ..) => {
                 tracing::error_span!("serve", tenant = tenant(namespace), namespace = &**namespace)
             }
             Self::Bridge(object)
@@ -186,9 +193,8 @@ impl ServeStage<'_> {
                 self.wake_endpoints(namespace);
                 tenants.iter().for_each(|tenant| self.wake_importers(tenant));
             }
-            Change::AdmittedNodes(namespace) | Change::EndpointLimits { namespace, .. } => {
-                self.wake_endpoints(namespace)
-            }
+            Change::AdmittedNodes(namespace) => pending.extend([Work::Nodes(namespace.clone())]),
+            Change::EndpointLimits { namespace, .. } => self.wake_endpoints(namespace),
             // A Proxy's settings decide how clients appear and whether an import is admitted. These are their defaults.
             Change::Config(config) if config.changes(|config| &config.spec) => {
                 let all = config.changes(|config| config.spec.proxy.as_ref().map(clients::settings_of));
@@ -233,10 +239,8 @@ impl ServeStage<'_> {
 
     /// Renders again what sends to a namespace's nodes, or admits them as clients.
     fn wake_endpoints(&mut self, namespace: &Arc<str>) {
-        let Serving { pending, routing, .. } = self.serving;
-        pending.extend(self.crds.balancers.keys_in(namespace).map(Work::Listeners));
-        pending.extend(routing.destinations_in(namespace).cloned().map(Work::Destination));
-        self.crds.owner_of(namespace).into_iter().for_each(|tenant| self.wake_importers(tenant));
+        let users = self.users_of_nodes(namespace);
+        self.serving.pending.extend(users);
     }
 
     /// Renders again what uses any PodSet of a namespace.
@@ -247,8 +251,8 @@ impl ServeStage<'_> {
 
     /// Renders again what refers to any export of a tenant.
     fn wake_importers(&mut self, exporter: &Arc<str>) {
-        let links = self.serving.imports.sources_from((exporter.clone(), Key::default()));
-        self.serving.pending.extend(links.take_while(|((from, _), _)| from == exporter).map(|(_, user)| user.clone()));
+        let importers = Vec::from_iter(self.serving.importers(exporter).cloned());
+        self.serving.pending.extend(importers);
     }
 
     /// Renders again the imports and the exports to the hub that a Proxy carries or should carry, or `all` that it does.
@@ -281,6 +285,7 @@ impl ServeStage<'_> {
             Work::Route(key) => self.route(&key),
             Work::Secret(key) => self.secret(&key),
             Work::Resources(balancer) => self.resources(&balancer),
+            Work::Nodes(namespace) => self.nodes(&namespace),
             Work::Listeners(balancer) => self.listeners(&balancer),
             Work::Servers(balancer, port) => self.servers(&balancer, port),
             Work::Destination(key) => self.destination(&key),

@@ -65,7 +65,7 @@ impl Subscribers<'_> {
         ServeStage { settings, crds, cluster, allocations, admissions, serving, changes: &mut out.changes }
             .wake(change);
         self.controllers.wake(change, &mut Wakeups { crds, cluster, admissions, serving, allocations, out });
-        change.implied(crds).iter().for_each(|implied| self.announce(implied, crds, cluster, allocations));
+        change.implied(crds, settings).iter().for_each(|implied| self.announce(implied, crds, cluster, allocations));
     }
 }
 

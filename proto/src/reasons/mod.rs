@@ -70,6 +70,13 @@ mod table;
 
 pub use self::table::Reason;
 
+impl Reason {
+    /// Whether the reason says that connections fail at some management nodes, although the others may serve.
+    pub fn is_gap(&self) -> bool {
+        matches!(self, Self::NodeWithoutEnvoy | Self::NodeWithoutForwarder)
+    }
+}
+
 /// The program that finds a reason. An agent also shows the hub's reasons, and the plugin shows them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {

@@ -166,6 +166,8 @@ reasons! {
             provider.";
     Proxy: NodeWithoutEnvoy by Hub
         => "The operator makes the Proxy run on every node that the AddressPool's nodeSelector picks.";
+    Proxy: NodeWithoutForwarder by Hub
+        => "The operator makes the DaemonSet fairlead-forwarder run on every node that has an Envoy of the Proxy.";
     Policy: PortNotAllowed by Hub
         => "The operator sets spec.nodePorts of the Tenant to the tenant cluster's --service-node-port-range.";
     Nodes: HealthPortNotAllowed by Hub
@@ -263,6 +265,9 @@ reasons! {
     Any: DeletionUnconfirmed by Hub, EarlierCluster by Hub
         => "The operator runs the `kubectl annotate` command in the message.";
     Any: ExternalProxy by Hub => "Do not export to hub, or have the operator give the Tenant a Proxy with pods.";
+    Any: ForwarderUnused by Hub
+        => "The operator removes the cause that the message gives, or sets spec.poolForwarding of the Proxy to \
+            KubeProxy.";
     Any: InvalidCIDR by Hub => "The operator corrects spec.cidrs of the AddressPool.";
     Any: Kept by Hub
         => "The operator gives the Tenant the backendCIDRs, nodePorts or healthPorts that the message names.";

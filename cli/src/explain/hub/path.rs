@@ -123,8 +123,9 @@ impl Explainer<'_> {
             ..FrontendPath::default()
         };
         if let Some(name) = status.front_service
-            && self.cluster.within::<Service>(&*namespace).get_opt(&name).await?.is_some()
+            && let Some(service) = self.cluster.within::<Service>(&*namespace).get_opt(&name).await?
         {
+            front.forwarded = service.labels().contains_key(fairlead_api::labels::FORWARDED);
             (front.listed, front.front_service) =
                 (self.listed(&namespace, &name).await?, format!("{namespace}/{name}"));
         }
@@ -134,14 +135,16 @@ impl Explainer<'_> {
             && let Some(proxy) = self.cluster.within::<Proxy>(home).get_opt(name).await?
         {
             front.external = proxy.spec.external.is_some();
-            if home != namespace && !front.external {
+            if home != namespace && !front.external && !front.forwarded {
                 front.bridged = Some(self.listed(home, &names::workload(name)).await?);
             }
             (front.envoys_ready, front.envoys_wanted) = proxy::pods(&proxy);
             front.envoys_connected = proxy::connected(&proxy);
             let conditions = decided(&proxy, proxy.status.as_ref().map(|status| &status.conditions));
-            let is_gap =
-                |it: &fairlead_proto::Condition| it.reason == Reason::NodeWithoutEnvoy && status.address_pool.is_some();
+            let is_gap = |it: &fairlead_proto::Condition| match Reason::parse(&it.reason) {
+                Reason::NodeWithoutEnvoy => status.address_pool.is_some(),
+                reason => reason == Reason::NodeWithoutForwarder && front.forwarded,
+            };
             front.uncovered = conditions.into_iter().find(is_gap);
         }
         Ok(front)

@@ -343,6 +343,12 @@ spec:
                             type: string
                         type: object
                     type: object
+                  poolForwarding:
+                    description: "What takes traffic for pool addresses from a node to its Envoy: KubeProxy or Forwarder. The Forwarder needs no NodePorts and no EndpointSlices, and is as quick with 10,000 load balancers as with ten. It needs the chart's `forwarder.enabled`, and preserveClientAddress. Default: KubeProxy."
+                    enum:
+                    - KubeProxy
+                    - Forwarder
+                    type: string
                   preserveClientAddress:
                     description: "Whether Envoy sees each client's own address (`externalTrafficPolicy: Local` on front Services). Without it any management node takes traffic, but source ranges hold only for clients outside that cluster. Default: true."
                     type: boolean

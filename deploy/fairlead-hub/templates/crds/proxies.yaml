@@ -336,6 +336,12 @@ spec:
                         type: string
                     type: object
                 type: object
+              poolForwarding:
+                description: "What takes traffic for pool addresses from a node to its Envoy: KubeProxy or Forwarder. The Forwarder needs no NodePorts and no EndpointSlices, and is as quick with 10,000 load balancers as with ten. It needs the chart's `forwarder.enabled`, and preserveClientAddress. Default: KubeProxy."
+                enum:
+                - KubeProxy
+                - Forwarder
+                type: string
               preserveClientAddress:
                 description: "Whether Envoy sees each client's own address (`externalTrafficPolicy: Local` on front Services). Without it any management node takes traffic, but source ranges hold only for clients outside that cluster. Default: true."
                 type: boolean
@@ -631,7 +637,7 @@ spec:
         - message: "external cannot be added or removed: create another Proxy, and name it in each Tenant's proxy"
           rule: has(self.spec.external) == has(oldSelf.spec.external)
         - message: "an external Proxy has no pods: set only workers, drainSeconds, maxConnections, maxHeapMiB, clientAddress and balancerCIDRs beside external"
-          rule: "!has(self.spec.external) || !(has(self.spec.workload) || has(self.spec.replicas) || has(self.spec.image) || has(self.spec.imagePullSecrets) || has(self.spec.resources) || has(self.spec.nodeSelector) || has(self.spec.tolerations) || has(self.spec.priorityClassName) || has(self.spec.podSecurityContext) || has(self.spec.preserveClientAddress) || has(self.spec.providerEnforcesSourceRanges) || has(self.spec.providerNodePorts) || has(self.spec.listenerPorts))"
+          rule: "!has(self.spec.external) || !(has(self.spec.workload) || has(self.spec.replicas) || has(self.spec.image) || has(self.spec.imagePullSecrets) || has(self.spec.resources) || has(self.spec.nodeSelector) || has(self.spec.tolerations) || has(self.spec.priorityClassName) || has(self.spec.podSecurityContext) || has(self.spec.preserveClientAddress) || has(self.spec.poolForwarding) || has(self.spec.providerEnforcesSourceRanges) || has(self.spec.providerNodePorts) || has(self.spec.listenerPorts))"
         - message: "clientAddress ProxyProtocol needs balancerCIDRs: list the networks that the balancer connects from"
           rule: "!has(self.spec) || !has(self.spec.clientAddress) || self.spec.clientAddress != 'ProxyProtocol' || (has(self.spec.balancerCIDRs) && size(self.spec.balancerCIDRs) > 0)"
     served: true

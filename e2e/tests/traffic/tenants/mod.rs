@@ -9,6 +9,7 @@ mod balancers;
 mod envoy_access;
 mod external;
 mod external_envoy;
+mod forwarder;
 mod freezing;
 mod joining;
 mod large_state;

@@ -13,6 +13,7 @@ use super::pool_addresses::Pool;
 use super::{FrontPlan, FrontendController, annotations};
 use crate::allocate::addresses::{Ranges, address, slot};
 use crate::cache::providers::Announcer;
+use crate::cache::services::Forwarding;
 use crate::controllers::Reconciler;
 
 /// Where addresses come from.
@@ -62,6 +63,11 @@ impl Assignment {
     /// Whether each port of the front Service takes a NodePort.
     pub fn takes_node_ports(&self, proxy: &ProxySpec) -> bool {
         matches!(self.source, Source::Provider(_)) && proxy.provider_node_ports.unwrap_or(self.may_be_cloud())
+    }
+
+    /// What carries the front Service. A provider's addresses always take kube-proxy.
+    pub(super) fn forwarding(&self, plan: &FrontPlan) -> Forwarding {
+        if matches!(self.source, Source::Pool(_)) { plan.forwarding } else { Forwarding::KubeProxy }
     }
 
     /// Notes a problem that the release of some address may solve.

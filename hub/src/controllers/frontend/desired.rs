@@ -9,7 +9,7 @@ use super::FrontPlan;
 use super::addresses::{Assignment, Source};
 use super::annotations::by_policy;
 use crate::admit::clients::front_ranges;
-use crate::cache::services::Front;
+use crate::cache::services::{Forwarding, Front};
 
 pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<Port, u16>, proxy: &ProxySpec) -> Front {
     let specs = plan.specs();
@@ -51,10 +51,11 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
         }
     };
     let affinity = specs.iter().map(|spec| spec.affinity_seconds).max();
+    let forwarding = assignment.forwarding(plan);
     Front {
         proxy: plan.proxy.clone(),
         ports,
-        selector: if plan.proxy.namespace == plan.key.namespace {
+        selector: if plan.proxy.namespace == plan.key.namespace && forwarding != Forwarding::Forwarder {
             labels::pod_selector(&plan.proxy.name)
         } else {
             BTreeMap::new()
@@ -62,6 +63,7 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
         internal: matches!(assignment.source, Source::Cluster),
         class,
         local: plan.local,
+        forwarding,
         node_ports: assignment.takes_node_ports(proxy),
         // AWS refuses a Service with affinity. Every Envoy hashes a client to the same pod without it.
         affinity_seconds: affinity.filter(|_| !assignment.may_be_cloud()).unwrap_or_default(),

@@ -16,7 +16,7 @@ use super::{FrontPlan, FrontendController};
 use crate::admit::policy::Policy;
 use crate::allocate::Space;
 use crate::cache::BalancerRecord;
-use crate::cache::services::ServiceRecord;
+use crate::cache::services::{Forwarding, ServiceRecord};
 use crate::controllers::proxy::Health;
 use crate::controllers::{Reconciler, Task};
 
@@ -80,6 +80,7 @@ impl Reconciler<'_, FrontendController> {
             internal: false,
             wants_local: true,
             local: true,
+            forwarding: Forwarding::KubeProxy,
             young: false,
             move_blocked,
             members,

@@ -1,8 +1,8 @@
 //! Keeps one front Service, its addresses, and the status of the load balancers behind it: one, or all of a tenant's
 //! that have the same share key.
 //!
-//! Claims come first, then the Service's spec, then its status, then the load balancers'. An address is released only
-//! once the Service no longer shows it.
+//! Claims come first, then the Service's spec, then its status, then the load balancers'. A new Service's first pool
+//! addresses go to both statuses at once. An address is released only once the Service no longer shows it.
 
 mod addresses;
 mod annotations;
@@ -10,6 +10,7 @@ mod coverage;
 mod desired;
 mod dual_stack;
 mod external;
+mod forwarding;
 mod hidden_clients;
 mod leaving;
 mod members;
@@ -45,7 +46,7 @@ use crate::admit::policy::Policy;
 use crate::allocate;
 use crate::allocate::Space;
 use crate::cache::providers::Announcer;
-use crate::cache::services::{Front, ServiceRecord};
+use crate::cache::services::{Forwarding, Front, ServiceRecord};
 use crate::controllers::{Reconciler, Task};
 
 /// Covers the Services of one `kubectl apply`, in whatever order they reach the hub.
@@ -73,6 +74,8 @@ struct FrontPlan<'a> {
     wants_local: bool,
     /// Whether the traffic policy is to be `Local` now. It follows `wants_local` once the change is safe.
     local: bool,
+    /// What is to carry the front Service now, if its addresses are a pool's.
+    forwarding: Forwarding,
     /// Whether the front Service is so new that nobody relies on its address yet.
     young: bool,
     /// Why the members have not moved to an external Proxy yet.
@@ -98,6 +101,8 @@ impl FrontPlan<'_> {
 enum Progress {
     /// A write is under way, and the task will run again at once.
     Writing,
+    /// All that is left is under way: the write that gives the Service its first pool addresses.
+    Showing,
     /// The task cannot go on for now.
     Blocked(Verdict),
     /// The Service is as it should be.
@@ -119,7 +124,9 @@ pub struct FrontendController {
     superseded: HashMap<Key, Timestamp>,
     /// Since when each front Service that still guards source ranges has been `Local`.
     turned_local: HashMap<Key, Timestamp>,
-    /// The Proxies that leave a node of a pool without an Envoy.
+    /// Since when kube-proxy and the forwarder have both carried each front Service that passes between them.
+    overlapping: HashMap<Key, Timestamp>,
+    /// The Proxies that leave a node of a pool without an Envoy or a forwarder.
     gaps: HashMap<Key, Gap>,
     holders: Holders,
 }
@@ -142,7 +149,7 @@ impl Reconciler<'_, FrontendController> {
 
     fn keep_front(&mut self, key: &Key, reserved: usize) {
         self.state.waiting.remove(key);
-        let superseded = self.state.superseded.remove(key);
+        let (superseded, overlapping) = (self.state.superseded.remove(key), self.state.overlapping.remove(key));
         let allowed_actions = self.allowed_actions(&key.namespace);
         let service = self.cluster.services.get(key).filter(|service| service.front.is_some());
         // Only public load balancers share a front Service, so any member speaks for all in what follows.
@@ -164,13 +171,15 @@ impl Reconciler<'_, FrontendController> {
                 .writes
                 .extend((!service.deleting).then(|| Write::delete::<Service>(key, &service.revision)));
         }
-        let proxy = match observed.map(|front| &front.proxy) {
-            Some(current) if current != target && !self.may_move(key, current, target, policy) => current,
+        let proxy = match observed {
+            Some(front) if front.proxy != *target && !self.may_move(key, front, target, policy) => &front.proxy,
             _ => target,
         };
         let wants_local = match observed {
             _ if internal => false,
-            Some(front) if !self.crds.proxies.contains(proxy) => front.local,
+            Some(front) if !self.crds.proxies.contains(proxy) || front.forwarding != Forwarding::KubeProxy => {
+                front.local
+            }
             _ => self.crds.proxy_settings(proxy).preserves_client_address(),
         };
         let was_local = observed.map_or(wants_local, |front| front.local);
@@ -196,10 +205,12 @@ impl Reconciler<'_, FrontendController> {
             internal,
             wants_local,
             local,
+            forwarding: Forwarding::KubeProxy,
             young,
             move_blocked,
             members,
         };
+        plan.forwarding = self.forwarding(&plan, overlapping);
         let assignment = self.assign(&mut plan, reserved);
         if assignment.waiting {
             self.state.waiting.insert(key.clone());
@@ -208,10 +219,15 @@ impl Reconciler<'_, FrontendController> {
         if assignment.problems.iter().any(|(_, problem)| problem.reason == Reason::Allocating) {
             return self.out.delayed.push((Task::Front(key.clone()), HANDOVER_POLL));
         }
+        let shown = service.map_or(&[][..], |service| &service.ingress);
         match self.build(&plan, &assignment) {
             Progress::Writing => {}
-            Progress::Blocked(cause) => self.report_members(&plan, &assignment, Some(&cause)),
-            Progress::Done => self.report_members(&plan, &assignment, None),
+            Progress::Showing => {
+                let claimed = Vec::from_iter(assignment.addresses.iter().map(ToString::to_string));
+                self.report_members(&plan, &assignment, &claimed, None);
+            }
+            Progress::Blocked(cause) => self.report_members(&plan, &assignment, shown, Some(&cause)),
+            Progress::Done => self.report_members(&plan, &assignment, shown, None),
         }
     }
 
@@ -271,14 +287,16 @@ impl Reconciler<'_, FrontendController> {
     }
 
     /// Whether the new Proxy can take this front Service's traffic: it serves already, or the old one does not.
-    fn may_move(&self, key: &Key, current: &Key, target: &Key, policy: &Policy) -> bool {
+    fn may_move(&self, key: &Key, front: &Front, target: &Key, policy: &Policy) -> bool {
+        let current = &front.proxy;
         let covered = self.crds.members(key).all(|balancer| {
             let there = self.allocations.listener_ports(target, &balancer);
             self.allocations.listener_ports(current, &balancer).keys().all(|port| there.contains_key(port))
         });
         let abandoned = self.cluster.pods(current).next().is_none();
         let has_pods = self.crds.proxies.contains(target) && !self.is_external(target);
-        has_pods && covered && (abandoned || self.has_arrived(policy, target))
+        let is_reachable = front.forwarding == Forwarding::KubeProxy || self.suits_forwarded(front, target);
+        has_pods && covered && (abandoned || (is_reachable && self.has_arrived(policy, target)))
     }
 
     fn build(&mut self, plan: &FrontPlan, assignment: &Assignment) -> Progress {
@@ -305,6 +323,7 @@ impl Reconciler<'_, FrontendController> {
         if let Some(wait) = is_changing.then(|| leaving::wait(self.cluster, plan, assignment)).flatten() {
             return Progress::Blocked(wait);
         }
+        let mut progress = Progress::Writing;
         let write = match plan.service.zip(plan.observed) {
             None => Write::create::<Service>(plan.key, wanted.service()),
             Some((service, _)) if service.deleting => {
@@ -324,6 +343,9 @@ impl Reconciler<'_, FrontendController> {
                 if matches!(assignment.source, Source::Pool(_))
                     && !service.ingress_ips().eq(assignment.addresses.iter().copied()) =>
             {
+                if service.ingress.is_empty() {
+                    progress = Progress::Showing;
+                }
                 show(plan.key, service, &assignment.addresses)
             }
             Some(_) => {
@@ -332,7 +354,7 @@ impl Reconciler<'_, FrontendController> {
             }
         };
         self.out.writes.push(write);
-        self.failure::<Service>(plan.key).map_or(Progress::Writing, |failure| Progress::Blocked(explain(failure)))
+        self.failure::<Service>(plan.key).map_or(progress, |failure| Progress::Blocked(explain(failure)))
     }
 
     /// The listener port of each port to expose, once every member has all that it can get.

@@ -8,6 +8,8 @@ use fairlead_runtime::{Key, conditions};
 use super::members::Member;
 use super::{FrontPlan, FrontendController};
 use crate::admit::domains;
+use crate::cache::coverage::Forwarders;
+use crate::cache::services::Front;
 use crate::controllers::Reconciler;
 use crate::controllers::proxy::Health;
 use crate::resolve::{Obstacle, Resolved, TenantView};
@@ -59,6 +61,12 @@ impl Reconciler<'_, FrontendController> {
         let proxy = plan.proxy;
         if let Some(rejection) = self.rejection_of(proxy, member) {
             return Some(rejection);
+        }
+        if plan.observed.is_some_and(Front::needs_forwarder)
+            && self.forwarders(proxy) == Forwarders::Nowhere
+            && let Some(gap) = self.forwarder_gap(proxy)
+        {
+            return Some(gap);
         }
         let was_ready =
             conditions::find(&member.record.status.conditions, names::READY).is_some_and(|c| c.status == "True");

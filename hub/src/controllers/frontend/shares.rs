@@ -14,6 +14,7 @@ use super::{FrontPlan, FrontendController};
 use crate::admit::Admissions;
 use crate::admit::policy::Policy;
 use crate::allocate::share::{CountByNamespace, OtherTenant, Supply};
+use crate::cache::services::Forwarding;
 use crate::controllers::Reconciler;
 
 /// The NodePorts that front Services have been allowed, and that the cache does not show yet. Without this count, a
@@ -96,7 +97,9 @@ impl Reconciler<'_, FrontendController> {
         let for_each_port = assignment.takes_node_ports(&self.crds.proxy_settings(plan.proxy));
         let ports: usize = plan.members.iter().filter(|member| member.admitted).map(|member| member.ports.len()).sum();
         let new_ports = ports.saturating_sub(plan.observed.map_or(0, |front| front.ports.len()));
-        usize::from(plan.observed.is_none() && plan.local && ports > 0) + if for_each_port { new_ports } else { 0 }
+        let has_health_check = plan.local && assignment.forwarding(plan) != Forwarding::Forwarder;
+        usize::from(plan.observed.is_none() && has_health_check && ports > 0)
+            + if for_each_port { new_ports } else { 0 }
     }
 
     /// Whether a front Service that does not exist takes the place of one that had as many as `wanted` NodePorts, and

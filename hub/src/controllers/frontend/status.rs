@@ -1,5 +1,7 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
+use std::net::IpAddr;
+
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
 use fairlead_proto::{Family, Listener, Protocol, Reason};
 use fairlead_runtime::Key;
@@ -32,14 +34,21 @@ pub(super) struct Outcome {
 }
 
 impl Reconciler<'_, FrontendController> {
-    /// Writes each member's status. `blocked` says why the front Service is not as it should be, if it is not.
-    pub(super) fn report_members(&mut self, plan: &FrontPlan, assignment: &Assignment, blocked: Option<&Verdict>) {
+    /// Writes each member's status, with its part of the addresses that the front Service has `shown`. `blocked` says why
+    /// the front Service is not as it should be, if it is not.
+    pub(super) fn report_members(
+        &mut self,
+        plan: &FrontPlan,
+        assignment: &Assignment,
+        shown: &[String],
+        blocked: Option<&Verdict>,
+    ) {
         let at_front = self.guards_ranges(plan);
         // Records follow the status, so an address that is to go leaves the status first.
         let leaving =
             plan.policy.names.domain.as_ref().map(|_| leaving::addresses(plan, assignment)).unwrap_or_default();
         for member in &plan.members {
-            let mut addresses = addresses(plan, member);
+            let mut addresses = addresses(shown, member);
             addresses.retain(|address| !address.parse().is_ok_and(|address| leaving.contains(&address)));
             let hidden = (at_front && audience::admits_by_address(&member.record.spec))
                 .then(|| audience::clients_hidden(plan.proxy));
@@ -204,10 +213,11 @@ impl Reconciler<'_, FrontendController> {
 }
 
 /// What the front Service shows, in the member's own families and their order.
-fn addresses(plan: &FrontPlan, member: &Member) -> Vec<String> {
-    let Some(service) = plan.service.filter(|_| member.admitted) else { return Vec::new() };
-    let ips = member.families().flat_map(|family| service.ingress_ips().filter(move |ip| Family::of(*ip) == family));
-    let hostnames = service.ingress.iter().filter(|address| address.parse::<std::net::IpAddr>().is_err());
+fn addresses(shown: &[String], member: &Member) -> Vec<String> {
+    let shown = shown.iter().filter(|_| member.admitted);
+    let ips = || shown.clone().filter_map(|address| address.parse::<IpAddr>().ok());
+    let ips = member.families().flat_map(|family| ips().filter(move |ip| Family::of(*ip) == family));
+    let hostnames = shown.clone().filter(|address| address.parse::<IpAddr>().is_err());
     ips.map(|ip| ip.to_string()).chain(hostnames.cloned()).collect()
 }
 

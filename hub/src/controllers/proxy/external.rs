@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
+use super::status::ProxyState;
 use super::{Health, ProxyConfig, ProxyController};
 use crate::cache::workloads::workload_key;
 use crate::changes::Change;
@@ -32,7 +33,12 @@ impl Reconciler<'_, ProxyController> {
         // A move waits for each Envoy that is connected, so the departure of one can let it go on.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
         let envoys = self.envoy_reports(key).filter(|_| moving_in).map(|report| key.sibling(report.name.as_str()));
-        let health = (self.external_health(key), true, envoys.collect::<Vec<_>>());
+        let health = ProxyState {
+            health: self.external_health(key),
+            is_in_place: true,
+            awaited: envoys.collect(),
+            forwarders: None,
+        };
         if self.state.health.insert(key.clone(), health.clone()) != Some(health) {
             self.out.changes.push(Change::ProxyState(key.clone()));
         }

@@ -2,13 +2,14 @@
 
 mod capacity;
 mod external;
+mod forwarder;
 mod manifests;
 mod pod;
 mod rollout;
 mod status;
 mod wake;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use fairlead_api::{Ledger, ProxySpec, Workload, labels, names};
 use fairlead_runtime::{Action, Key, Write};
@@ -20,7 +21,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use serde_json::json;
 
 pub use self::status::Health;
-use super::{CountThrottle, found, labelled};
+use self::status::ProxyState;
+use super::{Throttle, found, labelled};
 use crate::allocate::Space;
 use crate::cache::workloads::workload_key;
 use crate::changes::Change;
@@ -47,14 +49,13 @@ pub struct ProxyConfig<'a> {
 /// Keeps each Proxy's Envoys running, and its status.
 #[derive(Default)]
 pub struct ProxyController {
-    /// Each Proxy's state when a change was last announced: its health, whether it is in place, and the Envoys that a
-    /// move waits for.
-    health: HashMap<Key, (Health, bool, Vec<Key>)>,
+    /// Each Proxy's state when a change was last announced.
+    health: HashMap<Key, ProxyState>,
     /// Until when each external Proxy that has lost its last Envoy counts as up.
     no_envoy_until: HashMap<Key, Timestamp>,
     /// The Proxy that was last told to take its turn in a rollout, and when. The cache may not show that yet.
     rolling: Option<(Key, Timestamp)>,
-    throttle: CountThrottle,
+    throttle: Throttle,
 }
 
 impl Reconciler<'_, ProxyController> {
@@ -205,13 +206,9 @@ impl<'a, C> Reconciler<'a, C> {
             .flat_map(|workload| workload.pools.split(','))
             .filter(|pool| self.cluster.pools.contains(&Key::cluster(*pool)));
         // A tenant that is moving here brings the addresses that it has, and one that is paused keeps its policy.
-        let groups = self
-            .cluster
-            .services
-            .index
-            .front_groups
-            .iter()
-            .flat_map(|(at, counts)| counts.keys().map(move |group| (at, group)));
+        let index = &self.cluster.services.index;
+        let carriers: BTreeSet<&Key> = users.iter().flat_map(|namespace| index.proxies_of(namespace)).collect();
+        let groups = carriers.into_iter().flat_map(|at| index.groups_of(at).map(move |group| (at, group)));
         let needing =
             groups.filter(|(at, group)| users.contains(&group.namespace) && (local || (group.local && *at == proxy)));
         let in_use = needing.filter_map(|(_, group)| group.pool.as_deref());

@@ -8,7 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use kube::core::{Selector, SelectorExt};
 
 use super::{ProxyConfig, ProxyController};
+use crate::cache::coverage::Forwarders;
 use crate::changes::Change;
+use crate::controllers::COUNT_DELAY;
 use crate::controllers::{Reconciler, Task, count};
 
 /// How long a new Proxy's missing pods count as starting, rather than as missing.
@@ -23,6 +25,17 @@ pub enum Health {
     Up,
     /// The Proxy has no ready pod.
     Down,
+}
+
+/// All that a Proxy's load balancers depend on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProxyState {
+    pub health: Health,
+    pub is_in_place: bool,
+    /// The Envoys that a move waits for.
+    pub awaited: Vec<Key>,
+    /// Where the forwarders run, if that concerns the Proxy.
+    pub forwarders: Option<Forwarders>,
 }
 
 impl Reconciler<'_, ProxyController> {
@@ -41,7 +54,12 @@ impl Reconciler<'_, ProxyController> {
         // A move waits for each ready pod; otherwise load balancers care only about the Proxy as a whole.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
         let ready_pods = self.cluster.pods(key).filter(|(_, pod)| pod.ready && moving_in).map(|(pod, _)| pod.clone());
-        let health = (self.health(key), self.is_in_place(key), ready_pods.collect::<Vec<_>>());
+        let health = ProxyState {
+            health: self.health(key),
+            is_in_place: self.is_in_place(key),
+            awaited: ready_pods.collect(),
+            forwarders: (self.names_forwarder(key) || self.cluster.needs_forwarder(key)).then(|| self.forwarders(key)),
+        };
         if self.state.health.insert(key.clone(), health.clone()) != Some(health) {
             self.out.changes.push(Change::ProxyState(key.clone()));
         }
@@ -60,7 +78,9 @@ impl Reconciler<'_, ProxyController> {
             Some(workload) if workload.complete => self
                 .cluster
                 .coverage_gap(key, None)
+                .or_else(|| self.forwarder_gap(key))
                 .or_else(|| self.unpinned(config))
+                .or_else(|| self.forwarder_unused(key))
                 .or(held_back)
                 .unwrap_or(Verdict::yes(Reason::Serving, "")),
             _ => match self.cluster.pods(key).find_map(|(name, pod)| Some((name, pod.trouble.as_ref()?))) {
@@ -95,7 +115,7 @@ impl Reconciler<'_, ProxyController> {
             ..old.clone()
         };
         let recounted = status != old && status == ProxyStatus { listener_ports: status.listener_ports, ..old.clone() };
-        if !(recounted && self.state.throttle.holds_back(Task::Proxy(key.clone()), self.now, self.out)) {
+        if !(recounted && self.state.throttle.holds_back(Task::Proxy(key.clone()), COUNT_DELAY, self.now, self.out)) {
             self.set_status::<Proxy, _>(key, &proxy.revision, &old, &status);
         }
     }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_runtime::Key;
+use fairlead_api::{PoolForwarding, Proxy};
+use fairlead_runtime::{Entry, Key};
 use kube::core::{Selector, SelectorExt};
 
 use super::ProxyController;
 use crate::allocate::{Page, Space};
 use crate::cache::ClusterCache;
+use crate::cache::network::NodeRecord;
 use crate::changes::{Change, Claims, Update};
 use crate::controllers::{Controller, Task, Wakeups};
 
@@ -20,6 +22,15 @@ impl Controller for ProxyController {
                 wakeups.now(Task::Proxy, part.versions().filter_map(|it| it.applied.proxy.clone()))
             }
             Change::ProxyPolicy(part) => wakeups.now(Task::Proxy, part.versions().filter_map(|it| it.proxy.clone())),
+            Change::Pod(pod) if pod.versions().any(|pod| pod.is_forwarder) => {
+                let [was_ready, is_ready] = [pod.old, pod.new].map(|pod| pod.is_some_and(|pod| pod.ready));
+                if was_ready != is_ready {
+                    let names_it =
+                        |proxy: &Key| crds.proxy_settings(proxy).pool_forwarding == Some(PoolForwarding::Forwarder);
+                    let concerned = crds.proxies.keys_in("").filter(|it| names_it(it) || cluster.needs_forwarder(it));
+                    wakeups.now(Task::Proxy, concerned);
+                }
+            }
             Change::Pod(pod) => wakeups.now(Task::Proxy, pod.versions().filter_map(|pod| pod.proxy.clone())),
             Change::Service(service) => {
                 wakeups.now(Task::Proxy, service.versions().filter_map(|it| it.applied.proxy.clone()));
@@ -42,17 +53,16 @@ impl Controller for ProxyController {
             Change::AddressUse(network) => {
                 wakeups.now(Task::Proxy, crds.proxies.index.by_address.inside(*network).cloned());
             }
-            Change::Node(node) => match node.old.zip(node.new) {
-                Some((old, new)) if old.labels == new.labels => {}
-                Some((old, new)) if !changes_pools(cluster, &old.labels, &new.labels) => {
-                    let selects_by_a_changed_label = |proxy: &Key| {
-                        let selector = crds.proxy_settings(proxy).node_selector.unwrap_or_default();
-                        selector.keys().any(|label| old.labels.get(label) != new.labels.get(label))
-                    };
-                    wakeups.now(Task::Proxy, crds.proxies.keys_in("").filter(selects_by_a_changed_label));
-                }
-                _ => wake_all(wakeups),
-            },
+            Change::Node(node) if changes_pools(cluster, node) => wake_all(wakeups),
+            Change::Node(Update { old: Some(old), new: Some(new), .. }) if old.labels != new.labels => {
+                let default = crds.config().and_then(|config| config.proxy.as_ref()?.node_selector.as_ref());
+                let selects_by_a_changed_label = |proxy: &Proxy| {
+                    let mut labels = proxy.spec.node_selector.as_ref().or(default).into_iter().flat_map(BTreeMap::keys);
+                    labels.any(|label| old.labels.get(label) != new.labels.get(label))
+                };
+                let concerned = crds.proxies.iter().filter(|(_, proxy)| selects_by_a_changed_label(proxy));
+                wakeups.now(Task::Proxy, concerned.map(|(key, _)| key.clone()));
+            }
             Change::Resync(namespace) if namespace.is_empty() => wake_all(wakeups),
             Change::Resync(namespace) | Change::SecretsIn(namespace) => {
                 wakeups.now(Task::Proxy, crds.proxies.keys_in(namespace));
@@ -76,8 +86,11 @@ fn wake_all(wakeups: &mut Wakeups) {
     wakeups.now(Task::Proxy, workloads.chain(policies).filter_map(|applied| applied.proxy.clone()));
 }
 
-/// Whether a node whose labels have changed from `old` to `new` has joined or left the nodes of some pool.
-fn changes_pools(cluster: &ClusterCache, old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> bool {
+/// Whether a node has joined or left the nodes of some pool.
+fn changes_pools(cluster: &ClusterCache, node: &Update<NodeRecord>) -> bool {
+    let is_in =
+        |version: Option<&Entry<NodeRecord>>, pool: &Selector| version.is_some_and(|it| pool.matches(&it.labels));
     let selectors = cluster.pools.iter().map(|(_, pool)| Selector::try_from(pool.node_selector.clone()));
-    selectors.flatten().any(|selector| selector.matches(old) != selector.matches(new))
+    node.changes(|node| &node.labels)
+        && selectors.flatten().any(|pool| is_in(node.old, &pool) != is_in(node.new, &pool))
 }

@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::{RoleBinding, RoleRef, Subject};
 use serde_json::json;
 
-use super::{COUNT_DELAY, CountThrottle, found, labelled};
+use super::{COUNT_DELAY, Throttle, found, labelled};
 use crate::admit::kept;
 use crate::cache::{kept_copy, lacks_transport};
 use crate::changes::Change;
@@ -33,7 +33,7 @@ pub(super) struct Setup {
 /// Keeps each Tenant, and the status of its NodeSets.
 #[derive(Default)]
 pub struct TenantController {
-    throttle: CountThrottle,
+    throttle: Throttle,
 }
 
 impl Reconciler<'_, TenantController> {

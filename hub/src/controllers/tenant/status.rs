@@ -10,6 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::{Setup, TenantController, migration};
 use crate::admit::policy::Policy;
 use crate::admit::{AdmittedNodes, policy};
+use crate::controllers::COUNT_DELAY;
 use crate::controllers::{Reconciler, Task, count};
 use crate::credentials::Enrolment;
 
@@ -59,7 +60,9 @@ impl Reconciler<'_, TenantController> {
         };
         let recounted =
             status != old && status == TenantStatus { load_balancers: status.load_balancers, ..old.clone() };
-        if !(recounted && self.state.throttle.holds_back(Task::Tenant(key.name.clone()), self.now, self.out)) {
+        if !(recounted
+            && self.state.throttle.holds_back(Task::Tenant(key.name.clone()), COUNT_DELAY, self.now, self.out))
+        {
             self.set_status::<Tenant, _>(key, &tenant.revision, &old, &status);
         }
     }

@@ -23,11 +23,12 @@ use self::awaited::Awaited;
 use self::capacity::OverCapacity;
 use self::key_usage::KeyUsages;
 use super::group::Group;
+use super::nodes;
 use crate::cache::RouteRecord;
 use crate::changes::Change;
 use crate::index::Links;
 use crate::resolve;
-use crate::resolve::Resolved;
+use crate::resolve::{Resolved, TenantView};
 use crate::serve::{ServeStage, Work};
 
 /// A listener with servers: its load balancer and its port.
@@ -119,6 +120,15 @@ impl Routing {
     /// Names a backend of a Route that policy leaves out.
     pub fn closed(&self, route: &Key) -> Option<&Verdict> {
         self.sends_to.targets(route).find_map(|key| self.destinations.get(key)?.closed.as_ref())
+    }
+
+    fn variants(&self, destination: &Key) -> &[Arc<Variant>] {
+        self.destinations.get(destination).map_or(&[], |shared| &shared.variants)
+    }
+
+    /// A destination as all the Routes that send to it have it together.
+    pub fn united(&self, destination: &Key) -> Option<Destination> {
+        resolve::united(self.variants(destination).iter().map(|variant| &variant.spec))
     }
 
     /// The destinations of a namespace.
@@ -294,19 +304,15 @@ impl ServeStage<'_> {
     }
 
     pub fn destination(&mut self, key: &Key) {
-        let variants = self.serving.routing.destinations.get(key).map_or(&[][..], |shared| &shared.variants);
+        let variants = self.serving.routing.variants(key);
         let specs = || variants.iter().map(|variant| &variant.spec);
         let (mut resources, mut imports, mut pod_sets, mut closed) = Default::default();
         let mut served = Vec::new();
-        let united = resolve::united(specs());
+        let (united, mut digest) = (self.serving.routing.united(key), None);
         if let Some((policy, spec)) = self.admissions.policies.get(&key.namespace).zip(united.as_ref()) {
-            // Where a cluster and the one that it replaces agree on a destination, it is the present one's.
-            let present = self.crds.tenant(&policy.tenant).and_then(|tenant| tenant.connection());
-            let clusters = variants.iter().map(|variant| &*variant.cluster);
-            let cluster =
-                clusters.max_by_key(|cluster| (present.is_some_and(|agent| agent.cluster == *cluster), *cluster));
             let view = self.view(policy, Audience::Public);
-            let backends = view.resolver(cluster.unwrap_or_default()).destination(spec);
+            let backends = self.destination_backends(key, &view, spec);
+            digest = nodes::digest(&backends);
             let needs_rsa_key_exchange = self.serving.routing.needs_rsa_key_exchange(self.crds, key, spec);
             let key_sets = key_sets_of(spec).filter_map(|name| {
                 let secret = &self.crds.tls.get(&key.sibling(name.as_str()))?.spec;
@@ -334,6 +340,7 @@ impl ServeStage<'_> {
             .collect();
 
         self.publish(&key.namespace, &Group::Destination(key.clone()), resources);
+        self.serving.backends.set(Work::Destination(key.clone()), digest);
         self.note_imports(Work::Destination(key.clone()), imports);
         self.serving.pod_sets.replace(&Work::Destination(key.clone()), pod_sets);
         let routing = &mut self.serving.routing;
@@ -347,6 +354,15 @@ impl ServeStage<'_> {
             Some(_) => {}
             None => drop(routing.destinations.remove(key)),
         }
+    }
+
+    /// The backends of the destination `key`, whose united spec is `spec`.
+    pub fn destination_backends<'s>(&self, key: &Key, view: &TenantView, spec: &'s Destination) -> Vec<Resolved<'s>> {
+        // Where a cluster and the one that it replaces agree on a destination, it is the present one's.
+        let present = self.crds.tenant(&view.policy.tenant).and_then(|tenant| tenant.connection());
+        let clusters = self.serving.routing.variants(key).iter().map(|variant| &*variant.cluster);
+        let cluster = clusters.max_by_key(|cluster| (present.is_some_and(|agent| agent.cluster == *cluster), *cluster));
+        view.resolver(cluster.unwrap_or_default()).destination(spec)
     }
 
     fn publish(&mut self, namespace: &Arc<str>, group: &Group, resources: Vec<Resource>) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
-use super::rig::{Stored, differing, gone, namespace, nodes, pods, sent, tenant};
+use super::rig::{SYSTEM, Stored, differing, gone, namespace, nodes, pods, secret, sent, tenant};
 use super::rounds::{Leader, Round};
 use super::tunnelled;
 use super::writes::bridge;
@@ -47,6 +47,10 @@ fn by_tunnel((kind, key, mut object): Stored, name: &str) -> Stored {
     object["spec"][if kind == "Route" { "destinations" } else { "listeners" }][0]["backends"] =
         json!([tunnelled(name)]);
     (kind, key, object)
+}
+
+fn pool() -> Stored {
+    ("AddressPool", Key::cluster("pool"), json!({"spec": {"cidrs": ["198.18.0.0/16"]}}))
 }
 
 fn global(name: &str) -> Stored {
@@ -104,8 +108,7 @@ fn costs(hub: &mut Leader, name: &str) -> Vec<(&'static str, Cost)> {
 
 #[test]
 fn a_change_costs_as_much_among_ten_thousand_neighbours_as_among_ten() {
-    let pool = ("AddressPool", Key::cluster("pool"), json!({"spec": {"cidrs": ["198.18.0.0/16"]}}));
-    let mut hub = Leader::with(joining(OWN, 1).into_iter().chain([pool]).chain(bridge("10.1.0.1")));
+    let mut hub = Leader::with(joining(OWN, 1).into_iter().chain([pool()]).chain(bridge("10.1.0.1")));
     grow(&mut hub, 0..10);
     let (few, served) = (costs(&mut hub, "first"), hub.served().len());
     // The released port rests and goes to a neighbour, so that neither series finds one.
@@ -121,4 +124,65 @@ fn a_change_costs_as_much_among_ten_thousand_neighbours_as_among_ten() {
     let others = others.iter().filter(|(what, _)| !what.contains("tunnel"));
     let sent: Vec<_> = others.map(|(_, cost)| (cost.writes.values().sum::<usize>(), cost.resources)).collect();
     assert_eq!(sent, [(9, 4), (1, 1), (7, 4), (1, 5), (1, 7), (0, 5), (0, 0)]);
+}
+
+#[test]
+fn a_node_that_leaves_or_joins_renders_only_what_uses_it() {
+    let ips = Vec::from_iter((1..=200).map(|number| format!("198.51.100.{number}")));
+    let first = |count: usize| nodes(OWN, &Vec::from_iter(ips[..count].iter().map(String::as_str)));
+    let mut hub = Leader::with(joining(OWN, 1).into_iter().chain([pool(), first(200)]).chain(bridge("10.1.0.1")));
+    for number in 0..150 {
+        let mut route = route(OWN, &format!("r{number}"), 30_000);
+        route.2["spec"]["rules"][0]["shares"][0]["destination"] = json!(format!("shop/web-{number}/80"));
+        route.2["spec"]["destinations"][0]["name"] = json!(format!("shop/web-{number}/80"));
+        [route, service(OWN, &format!("s{number}"), 30_000)].into_iter().for_each(|object| hub.put(object));
+    }
+    hub.settle();
+    for count in [199, 200] {
+        let (before, work_done) = (hub.served(), hub.work_done);
+        hub.send(first(count));
+        hub.update();
+        let resent = differing(&before, &hub.served());
+        assert!((10..60).contains(&resent.len()) && resent.iter().all(|name| name.contains("Endpoints")), "{resent:?}");
+        // Admitting the nodes, and finding their users.
+        assert_eq!(hub.work_done - work_done, 2 + resent.len());
+        let mut fresh = hub.successor();
+        fresh.update();
+        assert_eq!(hub.served(), fresh.served());
+    }
+}
+
+#[test]
+fn a_nodes_or_a_secrets_change_costs_as_much_among_three_hundred_fleets_as_among_thirty() {
+    let cost = |tenants: u32| {
+        let own = |number| {
+            let name = format!("t{number}");
+            let node = nodes(&name, &[&format!("10.200.{}.{}", number / 200, number % 200 + 1)]);
+            [tenant(&name, json!({"addressPool": "pool"})), namespace(&name), node, service(&name, "web", 30_000)]
+        };
+        let mut pool = pool();
+        pool.2["spec"]["nodeSelector"] = json!({"matchLabels": {"pool": "true"}});
+        let mut hub = Leader::with((0..tenants).flat_map(own).chain([pool]));
+        hub.settle();
+        let node = |labels| ("Node", Key::cluster("worker"), json!({"metadata": {"labels": labels}}));
+        let opaque =
+            |namespace: &str, name: &str| ("Secret", Key::new(namespace, name), json!({"data": {"a": "YQ=="}}));
+        let changes = [
+            nodes("t0", &["10.201.0.1"]),
+            secret("t0", "tls", "key"),
+            opaque("tenant-t0", "envoy-default"),
+            opaque(SYSTEM, "registry"),
+            node(json!({})),
+            node(json!({"other": "true"})),
+            gone(node(json!({}))),
+        ];
+        changes.map(|change| {
+            let before = hub.tasks_run + hub.work_done;
+            hub.send(change);
+            (hub.rest(), hub.tasks_run + hub.work_done - before)
+        })
+    };
+    let few = cost(30);
+    assert_eq!(cost(300), few);
+    assert_eq!(few.map(|(_, work)| work > 0), [true, true, true, false, false, false, false]);
 }

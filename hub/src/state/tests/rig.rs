@@ -27,7 +27,7 @@ pub const SYSTEM: &str = "system";
 pub fn settings() -> Settings {
     let flags =
         ["--namespace", SYSTEM, "--pod-name=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
-    Settings::parse_from(["hub"].into_iter().chain(flags))
+    Settings::parse_from(["hub", "--authority-secret=ca"].into_iter().chain(flags))
 }
 
 /// An object's kind and key, and its fields. Null: it is gone.

@@ -264,6 +264,8 @@ impl Leader {
         };
         if spec["externalTrafficPolicy"] == "Local" {
             give(&mut spec["healthCheckNodePort"]);
+        } else {
+            spec.as_object_mut().unwrap().remove("healthCheckNodePort");
         }
         if spec["allocateLoadBalancerNodePorts"] == true {
             spec["ports"].as_array_mut().unwrap().iter_mut().for_each(|port| give(&mut port["nodePort"]));

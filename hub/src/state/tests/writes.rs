@@ -55,13 +55,12 @@ fn round<const N: usize>(writes: [(&str, usize); N]) -> Round {
 }
 
 /// What `services` new ones take, if their claims lie on `pages` pages.
-fn path(topology: &str, services: usize, pages: usize) -> [Round; 4] {
+fn path(topology: &str, services: usize, pages: usize) -> [Round; 3] {
     let slices = if topology == "Global" { services } else { 0 };
     [
         round([("Ledger", pages)]),
         round([("Service", services)]),
-        round([("Service/status", services), ("EndpointSlice", slices)]),
-        round([("LoadBalancer/status", services)]),
+        round([("Service/status", services), ("EndpointSlice", slices), ("LoadBalancer/status", services)]),
     ]
 }
 
@@ -70,7 +69,7 @@ fn counts(times: usize) -> Round {
 }
 
 #[test]
-fn a_new_service_takes_four_rounds_of_writes_and_as_many_tasks_among_many_as_among_few() {
+fn a_new_service_takes_three_rounds_of_writes_and_as_many_tasks_among_many_as_among_few() {
     for topology in TOPOLOGIES {
         let [few, many] = [10, 200].map(|other_tenants| {
             let mut hub = hub(topology, other_tenants);

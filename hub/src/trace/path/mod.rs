@@ -19,6 +19,7 @@ pub use self::pods::PodProbe;
 use super::handshake::Expected;
 use crate::admit::AdmittedNodes;
 use crate::admit::policy::Policy;
+use crate::cache::services::Forwarding;
 use crate::cache::{BalancerRecord, CrdCache, Provenance};
 use crate::resolve::{Obstacle, Resolved, TenantView};
 use crate::settings::Settings;
@@ -242,6 +243,8 @@ impl<'a> PathFinder<'a> {
         let connected: BTreeSet<_> = reports.flat_map(|(_, reports)| reports).map(|report| &report.name).collect();
         let external = self.crds.proxy_settings(&proxy).external.is_some();
         let ports = record.spec.listeners.iter().map(|listener| listener.key());
+        let shape = front.as_ref().and_then(|front| state.cluster.front(front));
+        let forwarded = shape.is_some_and(|front| front.forwarding != Forwarding::KubeProxy);
 
         self.plan.response.frontends.push(FrontendPath {
             name: key.name.to_string(),
@@ -251,14 +254,15 @@ impl<'a> PathFinder<'a> {
             addresses: status.addresses.clone(),
             front_service: front.as_ref().map(Key::to_string).unwrap_or_default(),
             listed: count(listed.count()),
-            bridged: (proxy.namespace != key.namespace && !external).then(|| count(bridged.count())),
+            bridged: (proxy.namespace != key.namespace && !external && !forwarded).then(|| count(bridged.count())),
             proxy: proxy.to_string(),
             external,
             envoys_wanted: workload.map_or(0, |workload| workload.wanted),
             envoys_ready: count(ready.len()),
             envoys_connected: count(connected.len()),
             listener_ports: ports.filter_map(|it| Some((it.to_string(), listener_port(record, it)?.into()))).collect(),
-            uncovered: uncovered(state, &proxy, &key.namespace).filter(|_| status.address_pool.is_some()),
+            uncovered: uncovered(state, &proxy, &key.namespace, forwarded).filter(|_| status.address_pool.is_some()),
+            forwarded,
             needs_proxy_header: status.needs_proxy_header,
         });
         self.plan.envoys.get_or_insert_with(|| envoys(state, proxy));
@@ -341,8 +345,14 @@ fn envoys(state: &State, proxy: Key) -> (Key, Vec<IpAddr>) {
     (proxy, addresses)
 }
 
-fn uncovered(state: &State, proxy: &Key, namespace: &str) -> Option<Condition> {
-    state.cluster.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(gap.reason, &gap.message))
+fn uncovered(state: &State, proxy: &Key, namespace: &str, forwarded: bool) -> Option<Condition> {
+    let home = state.settings.forwarder_namespace.as_deref();
+    let lack_of_forwarders = || state.cluster.forwarder_gap(proxy, home).filter(|_| forwarded);
+    state
+        .cluster
+        .coverage_gap(proxy, Some(namespace))
+        .or_else(lack_of_forwarders)
+        .map(|gap| obstacle(gap.reason, &gap.message))
 }
 
 /// Says which addresses admission has refused, among those that `target` could have used.

@@ -29,7 +29,7 @@ impl TracePlan {
     pub fn of_tenant(crds: &CrdCache, state: &State, tenant: String) -> Self {
         let mut plan = Self::default();
         if let Some(policy) = policy(crds, state, &tenant) {
-            plan.response.uncovered = uncovered(state, &policy.proxy, &policy.namespace);
+            plan.response.uncovered = uncovered(state, &policy.proxy, &policy.namespace, true);
             plan.envoys = Some(envoys(state, policy.proxy.clone()));
         }
         plan.response.tenant = tenant;

@@ -1,6 +1,7 @@
 //! Who gets which address of a pool or a provider, and who keeps it.
 
 mod clients;
+mod forwarder;
 mod internal;
 mod losses;
 mod pools;
