@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use fairlead_e2e::scripted_agent::IntoPut;
 use fairlead_e2e::{
     Cluster, Controller, Enrolment, Family, PATIENCE, Probe, ScratchTenant, ScriptedAgent, Undo, eventually, model,
@@ -81,6 +81,17 @@ impl Fleet {
         let each = self.each;
         self.members.iter_mut().for_each(Member::reconnect);
         self.members.iter_mut().for_each(|member| member.await_ready(each));
+    }
+
+    /// Fails unless the last tenant's backend is told the client's own address, through each hub node.
+    pub fn check_client_address(&self) -> Result<()> {
+        let Member { agent, objects, .. } = self.members.last().context("the fleet is empty")?;
+        for node in Cluster::Hub.nodes() {
+            let seen = Probe::to(agent.address(&objects[0].name), 80).via(node).web("route-0.test").echo("/")?;
+            let client = plan::address(&format!("client-via-{node}"), Family::V4);
+            ensure!(seen["headers"]["x-forwarded-for"] == json!(client), "{client} came as {}", seen["headers"]);
+        }
+        Ok(())
     }
 
     /// Asks the last tenant's last load balancer and last route, through each hub node.

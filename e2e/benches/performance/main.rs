@@ -7,6 +7,7 @@
 //! ```
 
 mod fleet;
+mod forwarding;
 mod report;
 mod rig;
 mod scenarios;
@@ -48,7 +49,8 @@ fn main() -> ExitCode {
     for (name, run) in options.scenarios {
         println!("\n{name}");
         let began = Instant::now();
-        match panic::catch_unwind(AssertUnwindSafe(|| run(&mut stage, &report))) {
+        let scenario = || stage.forward_by(scenarios::forwarding(name)).and_then(|()| run(&mut stage, &report));
+        match panic::catch_unwind(AssertUnwindSafe(scenario)) {
             Ok(Ok(())) => println!("  ({:.0?})", began.elapsed()),
             Ok(Err(error)) => report.failure(name, &format!("{error:#}")),
             Err(_) => report.failure(name, "see the panic above"),

@@ -1,13 +1,22 @@
 //! What scenarios share. Each asks for what it needs, so any can run alone and none repeats another's set-up.
 
 use anyhow::{Result, ensure};
+use fairlead_api::PoolForwarding;
 use fairlead_e2e::Cluster;
 
 use crate::fleet::Fleet;
+use crate::forwarding;
 use crate::site::Site;
 
 /// The load balancers, and the routes, of a hub at full size.
 pub const FULL: usize = 5_000;
+
+/// The milliseconds that a new Service takes.
+#[derive(Clone, Copy)]
+pub struct Medians {
+    pub served: f64,
+    pub first_byte: f64,
+}
 
 pub struct Stage {
     scale: f64,
@@ -15,13 +24,22 @@ pub struct Stage {
     east: Option<Site>,
     west: Option<Site>,
     edge: Option<Site>,
-    /// The median milliseconds that a Service takes among ten, once measured.
-    pub among_ten: Option<f64>,
+    forwarding: PoolForwarding,
+    /// What a Service takes among ten, for each way of forwarding that has been measured.
+    pub among_ten: Vec<(PoolForwarding, Medians)>,
 }
 
 impl Stage {
     pub fn new(scale: f64) -> Self {
-        Self { scale, fleet: None, east: None, west: None, edge: None, among_ten: None }
+        Self {
+            scale,
+            fleet: None,
+            east: None,
+            west: None,
+            edge: None,
+            forwarding: PoolForwarding::KubeProxy,
+            among_ten: Vec::new(),
+        }
     }
 
     /// What stands for `count` at this scale.
@@ -49,6 +67,15 @@ impl Stage {
         self.east.as_mut().map_or(Ok(()), Site::clear)
     }
 
+    /// Has all Proxies forward in this way.
+    pub fn forward_by(&mut self, forwarding: PoolForwarding) -> Result<()> {
+        if std::mem::replace(&mut self.forwarding, forwarding) != forwarding {
+            forwarding::switch(forwarding)?;
+            self.fleet.iter().for_each(Fleet::await_traffic);
+        }
+        Ok(())
+    }
+
     /// The fleet, grown to what stands for `size` load balancers and as many routes.
     pub fn fleet(&mut self, size: usize) -> Result<&mut Fleet> {
         self.vacate_east()?;
@@ -57,6 +84,10 @@ impl Stage {
         let fleet = self.fleet.get_or_insert_with(|| Fleet::new(each, node_port));
         fleet.grow(tenants)?;
         Ok(fleet)
+    }
+
+    pub fn forwarding(&self) -> PoolForwarding {
+        self.forwarding
     }
 
     pub fn require_no_fleet(&self) -> Result<()> {
@@ -68,5 +99,14 @@ impl Stage {
         let sites = [&self.east, &self.west, &self.edge];
         ensure!(sites.into_iter().all(Option::is_none), "it needs an empty hub: name it first");
         Ok(())
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        self.fleet = None;
+        if let Err(error) = self.forward_by(PoolForwarding::KubeProxy) {
+            eprintln!("the Proxies go on using the forwarder: {error:#}");
+        }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 /// Linux reports processor time in hundredths of a second.
 pub const TICK: Duration = Duration::from_millis(10);
-const GLANCE: Duration = Duration::from_millis(500);
+pub const GLANCE: Duration = Duration::from_millis(500);
 const GLANCES: usize = 120;
 
 static MOST_GLANCES: AtomicUsize = AtomicUsize::new(GLANCES);
@@ -50,6 +50,13 @@ impl Process {
         let stat = fs::read_to_string(self.0.join("stat"))?;
         let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
         user_and_system.map(|ticks| Ok(TICK * ticks.parse::<u32>()?)).sum()
+    }
+
+    /// The processor time of the threads that it has now, to the nanosecond.
+    pub fn threads_time(&self) -> Result<Duration> {
+        let threads = fs::read_dir(self.0.join("task"))?.flatten();
+        let stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
+        stats.map(|stat| Ok(Duration::from_nanos(stat.split(' ').next().unwrap_or_default().parse()?))).sum()
     }
 
     fn mebibytes(&self, field: &str) -> Result<f64> {

@@ -1,4 +1,4 @@
-//! Many Services at once, against a plain client that makes the fewest writes that the design needs.
+//! Many Services at once, against a plain client that makes only the writes that kube-proxy's way needs.
 //!
 //! Those are six for each Service: it and its status, its LoadBalancer and its front Service with theirs. And each
 //! ledger page is written once.
@@ -38,7 +38,7 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
     let ours = began.elapsed().as_secs_f64();
     note(&format!("{count} Services at once"), format!("{ours:.1} s"));
     bill.present(count)?;
-    report.at_most("a burst, against a plain client", ours / plain, 1.5, "×");
+    report.at_most("a burst, against a plain client", ours / plain, 0.9, "×");
     Ok(())
 }
 

@@ -34,6 +34,6 @@ pub fn agent(stage: &mut Stage, report: &Report) -> Result<()> {
 
 pub fn hub(stage: &mut Stage, report: &Report) -> Result<()> {
     let what = format!("hub with {} load balancers and as many routes", stage.fleet(FULL)?.size());
-    report.at_most(&what, highest(Controller::HUB, Process::memory)?, 150.0, " MiB");
+    report.at_most(&what, highest(Controller::HUB, Process::memory)?, 100.0, " MiB");
     Ok(())
 }

@@ -55,7 +55,7 @@ pub fn distinct(stage: &mut Stage, report: &Report) -> Result<()> {
     watch.until_each(&names, Site::is_accepted)?;
     eventually("the first route answers", LONG, || series.probe.web(&host(0)).expect(&path(0), 200));
     machine::settle()?;
-    note("a new route among the last", format!("{:.2} W", series.measure(count - window..count)?));
+    report.at_most("a new route among the last, if all differ", series.measure(count - window..count)?, 10.0, " W");
     series.end(report)
 }
 
