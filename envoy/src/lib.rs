@@ -19,8 +19,8 @@ pub use self::budget::{
 };
 pub use self::counts::{COUNTS_PATH, Counts};
 pub use self::render::{
-    BUILT_IN_BACKENDS, EncodedRoute, admitted_ranges, former_ranges, render_credentials, render_destination,
-    render_listener, render_secret, render_servers, render_tenant,
+    BUILT_IN_BACKENDS, EncodedRoute, TableCache, admitted_ranges, former_ranges, render_credentials,
+    render_destination, render_listener, render_secret, render_servers, render_tenant,
 };
 pub use self::resource::{Kind, Resource};
 pub use self::stats::{COUNTED_ROUTES, StatsName};

@@ -42,6 +42,7 @@ pub use self::policies::BUILT_IN_BACKENDS;
 pub use self::ranges::{admitted_ranges, former_ranges};
 pub use self::relayed::render_credentials;
 pub use self::routes::EncodedRoute;
+pub use self::routes::sections::TableCache;
 pub use self::servers::render_servers;
 pub use self::tls::render_secret;
 use crate::demand::{Demand, Limited, Traffic};

@@ -25,6 +25,7 @@ mod repeats;
 mod rig;
 mod route_policies;
 mod secrets;
+mod sections;
 mod servers;
 mod sign_in;
 mod traffic;

@@ -127,7 +127,7 @@ fn precision(pattern: &str) -> usize {
 }
 
 /// Each route answers with a status of its own. Padding makes some hostnames too large to share a virtual host, and few
-/// routes with many hostnames make some route alike.
+/// routes with many hostnames make some route alike. Bulk on other hostnames divides some tables into sections.
 #[tokio::test]
 async fn hostnames_choose_as_a_direct_evaluation_does() {
     let rig = Rig::start().await;
@@ -162,6 +162,10 @@ async fn hostnames_choose_as_a_direct_evaluation_does() {
                 &format!("rules: [{{{}}}]", under(&format!("/{path}"), &fields)),
             );
             routes.extend(hostnames.into_iter().map(|hostname| (server, hostname, path, fallback, status)));
+        }
+        let bulk = format!("rules: [{{status: 200, responseHeaders: {{set: {{pad: {}}}}}}}]", "x".repeat(4_000));
+        for number in 0..pick(&mut rng, &[0, 60]) {
+            gateway.route(servers[0], &format!("bulk-{number}.a.t"), &bulk);
         }
         rig.serve(&gateway).await;
 

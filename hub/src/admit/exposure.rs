@@ -1,8 +1,6 @@
 //! Load balancers whose annotations ask a cloud for an internal address. Only a provider can give one, or a pool
 //! that the load balancer names.
 
-use std::collections::BTreeMap;
-
 use fairlead_api::{Exposure, names};
 use fairlead_proto::{Audience, Reason};
 use fairlead_runtime::conditions::Verdict;
@@ -61,16 +59,13 @@ impl Admissions {
                 || cluster.services.get(&front_key).is_some_and(|service| service.was_served()));
 
         let rules = policy.applied.policy.annotations.as_ref();
-        let has = |annotations: Option<&BTreeMap<String, String>>, key: &str| {
-            annotations.and_then(|annotations| annotations.get(key)).map(|value| is_internal(key, value))
-        };
         // A front Service keeps such an annotation when the policy stops passing it.
         let reaches = |key: &String| {
             let passes = || {
                 rules.is_some_and(|rules| rules.passes(key))
-                    || has(front.map(|front| &front.annotations), key) == Some(true)
+                    || front.and_then(|front| front.annotations.get(key)).is_some_and(|value| is_internal(key, value))
             };
-            has(rules.and_then(|rules| rules.add.as_ref()), key).unwrap_or_else(passes)
+            rules.and_then(|rules| rules.add.as_ref()?.get(key)).map_or_else(passes, |value| is_internal(key, value))
         };
         if record.spec.pool().is_some() || (by_provider && internal_keys(record).any(reaches)) {
             return Some((Exposure::Internal, None));

@@ -106,9 +106,8 @@ impl Requester {
     pub fn implied(&self, crds: &CrdCache) -> Vec<Name> {
         let Self::Route(key) = self else { return Vec::new() };
         let has_records = !self.has_only_listed_records(crds) && !self.balancers(crds).is_empty();
-        let hostnames =
-            crds.routes.get(key).filter(|_| has_records).into_iter().flat_map(|route| route.spec.hostnames());
-        hostnames.map(|hostname| self.name(NamePurpose::Record, hostname)).collect()
+        let spec = crds.routes.get(key).filter(|_| has_records).map(|route| route.spec());
+        spec.iter().flat_map(|spec| spec.hostnames()).map(|hostname| self.name(NamePurpose::Record, hostname)).collect()
     }
 
     /// The load balancers that the object's records lead to.
@@ -117,7 +116,7 @@ impl Requester {
             Self::Tenant(_) => BTreeSet::new(),
             Self::Balancer(key) => [key.clone()].into(),
             Self::Route(key) => {
-                let attachments = crds.routes.get(key).into_iter().flat_map(|route| &route.spec.attachments);
+                let attachments = crds.routes.get(key).into_iter().flat_map(|route| route.spec().attachments);
                 let balancers = attachments.map(|at| key.sibling(&*at.load_balancer));
                 balancers.filter(|balancer| !Self::Balancer(balancer.clone()).has_only_listed_records(crds)).collect()
             }
@@ -128,11 +127,11 @@ impl Requester {
         Name { namespace: self.namespace().clone(), purpose, hostname: hostname.into() }
     }
 
-    fn names<'c>(&self, crds: &'c CrdCache) -> Option<&'c Names> {
+    fn names(&self, crds: &CrdCache) -> Option<Names> {
         match self {
             Self::Tenant(_) => None,
-            Self::Balancer(key) => crds.balancers.get(key)?.spec.names.as_ref(),
-            Self::Route(key) => crds.routes.get(key)?.spec.names.as_ref(),
+            Self::Balancer(key) => crds.balancers.get(key)?.spec.names.clone(),
+            Self::Route(key) => crds.routes.get(key)?.spec().names,
         }
     }
 

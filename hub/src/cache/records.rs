@@ -11,6 +11,7 @@ use fairlead_runtime::conditions;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::ObjectMeta;
+use prost::Message;
 
 #[derive(Clone, Debug, Default)]
 pub struct NamespaceRecord {
@@ -144,7 +145,10 @@ impl From<NodeSet> for NodeSetRecord {
 
 #[derive(Clone, Debug)]
 pub struct RouteRecord {
-    pub spec: Arc<fairlead_proto::Route>,
+    /// The spec as protobuf, which takes far less room. It is seldom read once the Route is rendered.
+    encoded: Box<[u8]>,
+    /// How much of its tenant's quota the spec takes.
+    pub footprint: usize,
     /// The Route's status, empty if it has none.
     pub status: RouteStatus,
     /// Who sent the Route.
@@ -153,11 +157,19 @@ pub struct RouteRecord {
     pub received: Timestamp,
 }
 
+impl RouteRecord {
+    /// Decodes the spec.
+    pub fn spec(&self) -> fairlead_proto::Route {
+        fairlead_proto::Route::decode(&*self.encoded).expect("this process has encoded it")
+    }
+}
+
 impl From<Route> for RouteRecord {
     fn from(Route { metadata, spec, status }: Route) -> Self {
         Self {
             provenance: Provenance::new(spec.0.digest(), &metadata),
-            spec: Arc::new(trimmed(&spec.0)),
+            encoded: spec.0.encode_to_vec().into(),
+            footprint: spec.0.footprint(),
             status: trimmed(&status.unwrap_or_default()),
             received: received(&metadata),
         }

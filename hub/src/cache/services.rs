@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use litemap::LiteMap;
 use serde_json::{Value, json};
 
 use super::indexed::Indexes;
@@ -90,9 +91,9 @@ pub struct Front {
     /// The addresses asked of the provider: one in `loadBalancerIP`, or two in the provider's own annotation.
     pub requested: Vec<IpAddr>,
     /// Our labels, without those that follow from `forwarding`.
-    pub labels: BTreeMap<String, String>,
+    pub labels: LiteMap<String, String>,
     /// Our annotations and the policy's, without [`labels::PROXY`].
-    pub annotations: BTreeMap<String, String>,
+    pub annotations: LiteMap<String, String>,
 }
 
 impl ServiceRecord {
@@ -277,7 +278,7 @@ impl Front {
             target_port: Some(IntOrString::Int((*listener).into())),
             ..Default::default()
         });
-        let mut annotations = self.annotations.clone();
+        let mut annotations = BTreeMap::from_iter(self.annotations.clone());
         annotations.insert(labels::PROXY.into(), self.proxy.to_string());
         let requested: Vec<String> = self.requested.iter().map(ToString::to_string).collect();
         let for_both = self.announcer().and_then(|it| it.dual_stack_request).filter(|_| requested.len() > 1);
@@ -302,7 +303,7 @@ impl Front {
             load_balancer_ip: requested.into_iter().next().filter(|_| for_both.is_none()),
             ..Default::default()
         };
-        let mut all = self.labels.clone();
+        let mut all = BTreeMap::from_iter(self.labels.clone());
         all.extend((self.forwarding != Forwarding::KubeProxy).then(|| (labels::FORWARDED.into(), "true".into())));
         all.extend(self.needs_forwarder().then(|| (labels::SERVICE_PROXY.into(), names::FORWARDER.into())));
         let metadata = ObjectMeta { labels: Some(all), annotations: Some(annotations), ..Default::default() };

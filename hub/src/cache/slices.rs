@@ -1,6 +1,7 @@
 //! The EndpointSlices of front and bridge Services.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::IpAddr;
 
 use fairlead_api::labels;
@@ -18,13 +19,21 @@ pub struct SliceRecord {
     pub ours: bool,
     /// The family of the slice's addresses.
     pub family: Family,
-    /// The slice's ports, by name.
-    pub ports: BTreeMap<String, u16>,
-    pub endpoints: Vec<Endpoint>,
+    /// The [`content_hash`] of the slice's ports and endpoints.
+    pub content: u64,
+    /// Each address, and whether it is ready.
+    pub addresses: Box<[(IpAddr, bool)]>,
+    /// The endpoints, if Kubernetes wrote the slice. The hub's own slices repeat a bridge's for each front Service.
+    pub endpoints: Box<[Endpoint]>,
+}
+
+/// Stands for a slice's ports, by name, and its endpoints.
+pub fn content_hash(ports: &BTreeMap<String, u16>, endpoints: &[&Endpoint]) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((ports, endpoints))
 }
 
 /// An Envoy pod at one of its addresses.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Endpoint {
     pub address: IpAddr,
     /// The pod's node.
@@ -58,12 +67,15 @@ impl From<EndpointSlice> for SliceRecord {
                 terminating: conditions.terminating.unwrap_or(false),
             })
         });
+        let endpoints = Vec::from_iter(endpoints);
+        let ours = labels::get(labels, labels::SLICE_MANAGER) == Some(labels::HUB_SLICE_MANAGER);
         Self {
             service: Key::of(&slice.metadata).sibling(labels::get(labels, labels::SLICE_SERVICE).unwrap_or_default()),
-            ours: labels::get(labels, labels::SLICE_MANAGER) == Some(labels::HUB_SLICE_MANAGER),
+            ours,
             family: Family::from_str_name(&slice.address_type).unwrap_or_default(),
-            ports: ports.collect(),
-            endpoints: endpoints.collect(),
+            content: content_hash(&ports.collect(), &Vec::from_iter(&endpoints)),
+            addresses: endpoints.iter().map(|endpoint| (endpoint.address, endpoint.ready)).collect(),
+            endpoints: if ours { Box::default() } else { endpoints.into() },
         }
     }
 }

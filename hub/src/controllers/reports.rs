@@ -70,10 +70,7 @@ impl Reconciler<'_, ReportsController> {
         if !alive || reports.as_ref() == stored {
             return;
         }
-        let but_for_served = |all: &Vec<EnvoyReport>| {
-            Vec::from_iter(all.iter().map(|report| EnvoyReport { served: Vec::new(), ..report.clone() }))
-        };
-        let may_wait = reports.as_ref().map(but_for_served) == stored.map(but_for_served);
+        let may_wait = reports.as_ref().zip(stored).is_some_and(|(new, stored)| differ_only_in_served(new, stored));
         if !(may_wait && self.state.throttle.holds_back(Task::Report(key.clone()), SERVED_PAUSE, self.now, self.out)) {
             self.out
                 .writes
@@ -137,6 +134,12 @@ impl<'a, C> Reconciler<'a, C> {
     }
 }
 
+/// Whether the reports differ in nothing but the versions that the Envoys serve.
+fn differ_only_in_served(one: &[EnvoyReport], other: &[EnvoyReport]) -> bool {
+    let rest = |report: &EnvoyReport| EnvoyReport { served: Vec::new(), ..report.clone() };
+    one.iter().map(rest).eq(other.iter().map(rest))
+}
+
 /// The awaited versions that all of a replica's Envoys serve. While the `stored` list has them all and is about the same
 /// Envoys, it stays as it is: nobody looks for the versions that are no longer awaited.
 fn served_by_all(reports: &BTreeMap<String, Report>, stored: &[EnvoyReport]) -> Vec<String> {
@@ -151,6 +154,16 @@ fn served_by_all(reports: &BTreeMap<String, Report>, stored: &[EnvoyReport]) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_report_of_served_versions_may_wait() {
+        let stored = [EnvoyReport { name: "a".into(), ..Default::default() }];
+        let served = EnvoyReport { served: vec!["1".into()], ..stored[0].clone() };
+        let rejected = EnvoyReport { rejected_tables: ["table".into()].into(), ..served.clone() };
+        assert!(differ_only_in_served(std::slice::from_ref(&served), &stored));
+        assert!(!differ_only_in_served(&[rejected], &stored));
+        assert!(!differ_only_in_served(&[served, EnvoyReport::default()], &stored));
+    }
 
     #[test]
     fn a_replica_lists_a_version_once_all_its_envoys_serve_it_and_writes_nothing_to_unlist_it() {

@@ -163,8 +163,8 @@ impl Reconciler<'_, RouteController> {
         if let Some(suspension) = policy.suspension() {
             return suspension;
         }
-        let routing = &self.serving.routing;
-        let is_guarded = record.spec.rules.iter().any(Rule::is_guarded);
+        let (routing, spec) = (&self.serving.routing, record.spec());
+        let is_guarded = spec.rules.iter().any(Rule::is_guarded);
         let invalid = routing.invalid(key).map(|cause| {
             Verdict::no(
                 Reason::Invalid,
@@ -196,9 +196,9 @@ impl Reconciler<'_, RouteController> {
             ),
             holds => Verdict { holds, ..Verdict::yes(Reason::ListenerRejected, message) },
         });
-        let confined = policy.allowed_domains().and_then(|allowed| domains::of_route(&record.spec, allowed));
-        let filters = || record.spec.rules.iter().flat_map(Rule::all_filters);
-        let stream = record.spec.stream_source_ranges.iter().map(FilterRef::SourceRanges);
+        let confined = policy.allowed_domains().and_then(|allowed| domains::of_route(&spec, allowed));
+        let filters = || spec.rules.iter().flat_map(Rule::all_filters);
+        let stream = spec.stream_source_ranges.iter().map(FilterRef::SourceRanges);
         let admits_some = |filter| match filter {
             FilterRef::SourceRanges(ranges) => !ranges.cidrs.is_empty(),
             FilterRef::SatisfyAny(any) => !any.exempt.is_empty(),

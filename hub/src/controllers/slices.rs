@@ -14,7 +14,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use super::{Controller, Task, Wakeups, labelled};
 use crate::cache::services::{Front, port_name};
-use crate::cache::slices::{Endpoint, SliceRecord};
+use crate::cache::slices::{Endpoint, content_hash};
 use crate::changes::Change;
 use crate::controllers::Reconciler;
 
@@ -56,7 +56,7 @@ impl Reconciler<'_, SlicesController> {
         let front = self.cluster.front(key);
         let serves = |ours: bool, family: Family| {
             let mut slices = self.cluster.slices(key).filter(|(_, slice)| slice.ours == ours && slice.family == family);
-            slices.any(|(_, slice)| slice.endpoints.iter().any(|endpoint| endpoint.ready))
+            slices.any(|(_, slice)| slice.addresses.iter().any(|(_, ready)| *ready))
         };
         let stale = self.stale_slices(key);
         for (name, slice) in self.cluster.slices(key) {
@@ -101,11 +101,8 @@ impl<C> Reconciler<'_, C> {
         let Some(front) = self.cluster.front(key).filter(has_own) else { return Vec::new() };
         let ports = named_ports(front);
         let is_stale = |family: &Family| {
-            let current = |slice: &SliceRecord, wanted: &[&Endpoint]| {
-                slice.ports == ports && slice.endpoints.iter().eq(wanted.iter().copied())
-            };
-            let slice = self.cluster.slices.get(&slice_key(key, *family));
-            self.endpoints(front, *family).is_some_and(|wanted| !slice.is_some_and(|slice| current(slice, &wanted)))
+            let content = self.cluster.slices.get(&slice_key(key, *family)).map(|slice| slice.content);
+            self.endpoints(front, *family).is_some_and(|wanted| content != Some(content_hash(&ports, &wanted)))
         };
         front.families.iter().copied().filter(is_stale).collect()
     }
@@ -114,10 +111,7 @@ impl<C> Reconciler<'_, C> {
     pub(super) fn has_one_path(&self, key: &Key) -> bool {
         let Some(front) = self.cluster.front(key) else { return true };
         let pods: Vec<_> = self.cluster.pods(&front.proxy).flat_map(|(_, pod)| &pod.addresses).collect();
-        self.cluster
-            .slices(key)
-            .flat_map(|(_, slice)| &slice.endpoints)
-            .all(|endpoint| pods.contains(&&endpoint.address))
+        self.cluster.slices(key).flat_map(|(_, slice)| &slice.addresses).all(|(address, _)| pods.contains(&address))
     }
 
     /// What a selectorless front Service should list, if the bridge is known.
@@ -138,7 +132,7 @@ fn named_ports(front: &Front) -> BTreeMap<String, u16> {
 
 /// The slice of one family for the front Service `key`.
 fn manifest(key: &Key, front: &Front, family: Family, endpoints: Vec<&Endpoint>) -> EndpointSlice {
-    let mut labels = front.labels.clone();
+    let mut labels = BTreeMap::from_iter(front.labels.clone());
     labels.insert(labels::SLICE_SERVICE.into(), key.name.to_string());
     labels.insert(labels::SLICE_MANAGER.into(), labels::HUB_SLICE_MANAGER.into());
     let ports = front.ports.iter().map(|(port, listener)| discovery::EndpointPort {

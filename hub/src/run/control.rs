@@ -1,6 +1,7 @@
 //! The one task that owns the hub's state. It takes in inputs, admits and serves, and while this replica leads,
 //! reconciles and writes.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -296,7 +297,7 @@ impl Control {
     /// Queues the tasks that have come up. A follower drops the leader's: on taking over it reconciles everything.
     fn schedule(&mut self) {
         let mine = |task: &Task| self.role.does(task);
-        for task in self.state.effects.tasks.drain(..).filter(mine) {
+        for task in take(&mut self.state.effects.tasks).into_iter().filter(mine) {
             self.queue.push(&task.flow(), task);
         }
         if !self.state.serving.counts.is_empty() {
@@ -306,7 +307,7 @@ impl Control {
         for (work, delay) in self.state.serving.deferred.drain(..) {
             self.deferred.push_at(work, Instant::now() + delay.try_into().unwrap_or_default());
         }
-        for (task, delay) in self.state.effects.delayed.drain(..).filter(|(task, _)| mine(task)) {
+        for (task, delay) in take(&mut self.state.effects.delayed).into_iter().filter(|(task, _)| mine(task)) {
             self.queue.push_at(task, Instant::now() + delay.try_into().unwrap_or_default());
         }
     }

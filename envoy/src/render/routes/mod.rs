@@ -13,6 +13,7 @@ mod order;
 mod proofs;
 mod reach;
 mod redirect;
+pub mod sections;
 mod sent_path;
 pub mod spellings;
 pub mod table;
@@ -34,6 +35,7 @@ use self::budget::{Load, Meter};
 use self::condition::Condition;
 use self::order::Barrier;
 use self::reach::Reach;
+use self::sections::Serial;
 use super::filters::{persistence, sign_in};
 use super::{NO_CLUSTER, filters, policies};
 use crate::resolved::{Route, Rule};
@@ -77,6 +79,11 @@ pub struct EncodedRoute {
     /// The hostname of each rule with source ranges. An empty one stands for those of its attachments.
     pub guarded_hostnames: BTreeSet<String>,
     entries: Vec<Entry>,
+    /// The size of all entries.
+    bytes: usize,
+    serial: Serial,
+    /// A hash of the route's namespace and name, the same in every process.
+    name_hash: u32,
     /// What to join to each Envoy route of this Route to give it statistics.
     counter: Box<[u8]>,
     /// What the regular expressions cost, for each hostname of the rules that has some. None is the attachments'.
@@ -202,7 +209,11 @@ impl EncodedRoute {
         let ranges = route.rules.iter().flat_map(Rule::source_ranges).flat_map(SourceRanges::networks);
         let origin = route.origin.clone();
         let counter = envoy::Route { stat_prefix: crate::stats::route_prefix(&origin), ..Default::default() };
+        let [a, b, c, d, ..] = *Digest::of(format!("{}/{}", origin.namespace, origin.name)).as_bytes();
         Self {
+            bytes: entries.iter().map(Entry::bytes).sum(),
+            serial: Serial::next(),
+            name_hash: u32::from_le_bytes([a, b, c, d]),
             counter: counter.encode_to_vec().into(),
             age: (route.created, origin.namespace, origin.name, route.digest),
             attachments: route.attachments.to_vec(),
@@ -296,6 +307,12 @@ impl Entry {
             lookalikes,
             load: None,
         })
+    }
+
+    /// The size of the entry's routes, at the place where they are largest.
+    fn bytes(&self) -> usize {
+        let size = |(_, routes): &(_, Encoded)| routes.iter().map(|route| route.len()).sum();
+        self.variants.iter().map(size).max().unwrap_or(0)
     }
 
     /// Whether the match asks for no method, header or query parameter.

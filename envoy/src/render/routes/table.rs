@@ -8,15 +8,17 @@
 //! its own, until they are as large as what they inherit. That keeps a table within a few times the size of its routes.
 
 use std::cmp::Reverse;
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, Route, RouteConfiguration, RouteMatch, VirtualHost};
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+use fairlead_proto::Digest;
 use fairlead_proto::hostnames::Hostname;
 use prost::Message;
 
 use super::budget::Load;
 use super::order::Guards;
+use super::sections::{self, TableCache};
 use super::tree::{Node, Step, Tree};
 use super::{EncodedRoute, Entry, OWN_HEADERS, Place, action, condition, order, sent_path, spellings};
 use crate::Resource;
@@ -57,15 +59,38 @@ impl<'a> Served<'a> {
     }
 }
 
+/// A hostname of a table, with one of its matches or with none.
+#[derive(Clone, Copy)]
+pub(super) struct Item<'a> {
+    pub hostname: Hostname<'a>,
+    pub matched: Option<Matched<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Matched<'a> {
+    pub route: &'a EncodedRoute,
+    pub entry: &'a Entry,
+    /// The place of `entry` in `route`.
+    pub index: usize,
+    pub precedence: Reverse<usize>,
+    /// Whether the route has statistics of its own.
+    pub is_counted: bool,
+}
+
 pub struct Table<'a> {
     name: Name,
     place: Place,
     context: &'a ListenerContext<'a>,
+    cache: &'a TableCache,
     bytes: Vec<u8>,
+    /// Where each section is in `bytes`.
+    sections: Vec<(Digest, Range<usize>)>,
+    /// Whether the section at hand has the virtual hosts of the wildcards. Only the first of a server does.
+    serves_wildcards: bool,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(name: Name, context: &'a ListenerContext<'a>, place: Place) -> Self {
+    pub fn new(name: Name, context: &'a ListenerContext<'a>, place: Place, cache: &'a TableCache) -> Self {
         let head = RouteConfiguration {
             name: name.to_string(),
             ignore_port_in_host_matching: true,
@@ -76,12 +101,33 @@ impl<'a> Table<'a> {
                 .collect(),
             ..Default::default()
         };
-        Self { name, place, context, bytes: head.encode_to_vec() }
+        Self { name, place, context, cache, bytes: head.encode_to_vec(), sections: Vec::new(), serves_wildcards: true }
     }
 
     /// Adds `routes` for the hostnames within `server` that `owns` is true of.
     pub fn serve(&mut self, server: Hostname, owns: impl Fn(Hostname) -> bool, routes: &[Attached]) {
-        let tree = self.tree(server, owns, routes);
+        let items = self.items(server, owns, routes);
+        let count = sections::count(routes, &items);
+        if count == 1 {
+            return self.join(&items, true);
+        }
+        let tenant = &self.context.balancer.tenant;
+        let settings = (tenant.name, tenant.allowed_domains, self.place, self.sees_clients(), self.is_proxied());
+        for (number, items) in sections::divide(&items, count).iter().enumerate() {
+            let (key, start) = (sections::key(&format!("{settings:?} {}", number == 0), items), self.bytes.len());
+            match self.cache.get(&key) {
+                Some(hosts) => self.bytes.extend_from_slice(hosts),
+                None => self.join(items, number == 0),
+            }
+            self.sections.push((key, start..self.bytes.len()));
+        }
+    }
+
+    /// Adds the virtual hosts of one section.
+    fn join(&mut self, items: &[Item], serves_wildcards: bool) {
+        self.cache.count(items);
+        self.serves_wildcards = serves_wildcards;
+        let tree = self.tree(items);
         let mut apart = Vec::new();
         for set in tree.alike() {
             match set[..] {
@@ -121,47 +167,65 @@ impl<'a> Table<'a> {
     }
 
     pub fn finish(self) -> Resource {
-        Resource::encoded(Kind::Routes, &self.name, self.bytes, Vec::new())
+        let table = Resource::encoded(Kind::Routes, &self.name, self.bytes, Vec::new());
+        self.cache.insert(&table, self.sections);
+        table
     }
 
-    fn tree<'t>(&self, server: Hostname<'t>, owns: impl Fn(Hostname) -> bool, routes: &'t [Attached<'t>]) -> Tree<'t>
+    fn sees_clients(&self) -> bool {
+        self.context.client_address.is_seen()
+    }
+
+    fn is_proxied(&self) -> bool {
+        self.context.trusted_proxies().is_some()
+    }
+
+    /// Each match of `routes` at each of its hostnames within `server` that `owns` is true of.
+    fn items<'t>(&self, server: Hostname<'t>, owns: impl Fn(Hostname) -> bool, routes: &[Attached<'t>]) -> Vec<Item<'t>>
     where
         'a: 't,
     {
-        let allowed = self.context.balancer.tenant.allowed_domains;
-        let domains = || allowed.into_iter().flatten().map(|domain| Hostname::new(domain));
+        let mut ages: Vec<_> = routes.iter().map(|attached| &attached.route.age).collect();
+        let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
         // With no route, the server still keeps its hostnames from the others. An allowed domain may only inherit.
-        let mut all: Vec<_> = domains().chain([server]).map(|hostname| (hostname, None)).collect();
-        for Attached { route, hostnames, rule_set } in routes {
-            for entry in route.entries.iter().filter(|entry| entry.rule_set == *rule_set) {
+        let domains = self.context.balancer.tenant.allowed_domains.into_iter().flatten();
+        let bare = domains.map(|domain| Hostname::new(domain)).chain([server]);
+        let mut all = Vec::from_iter(bare.map(|hostname| Item { hostname, matched: None }));
+        for &Attached { route, ref hostnames, rule_set } in routes {
+            let is_counted = uncounted.is_none_or(|first| route.age < *first);
+            for (index, entry) in route.entries.iter().enumerate().filter(|(_, entry)| entry.rule_set == rule_set) {
                 let own = entry.hostname.as_deref().map(|own| Served::within(server, Hostname::new(own)));
                 let hostnames = own.as_ref().map_or(&hostnames[..], Option::as_slice);
-                all.extend(hostnames.iter().map(|served| (served.hostname, Some((served.precedence, entry, *route)))));
+                all.extend(hostnames.iter().map(|&Served { hostname, precedence }| Item {
+                    hostname,
+                    matched: Some(Matched { route, entry, index, precedence, is_counted }),
+                }));
             }
         }
+        all.retain(|item| owns(item.hostname));
+        all
+    }
+
+    fn tree<'t>(&self, items: &[Item<'t>]) -> Tree<'t> {
         // Orders as the hostnames do, and compares faster.
-        let backwards: Vec<u8> = all.iter().flat_map(|(hostname, _)| hostname.tail().bytes().rev()).collect();
+        let backwards: Vec<u8> = items.iter().flat_map(|item| item.hostname.tail().bytes().rev()).collect();
         let mut rest = &backwards[..];
-        let mut keyed = Vec::from_iter(all.iter().map(|&(hostname, entry)| {
+        let mut keyed = Vec::from_iter(items.iter().map(|item| {
             let key;
-            (key, rest) = rest.split_at(hostname.tail().len());
-            let order = entry.map(|(precedence, entry, route)| (precedence, &entry.rank, &route.age));
-            ((key, order), (hostname, entry.map(|(_, entry, route)| (entry, route))))
+            (key, rest) = rest.split_at(item.hostname.tail().len());
+            ((key, item.matched.map(|it| (it.precedence, &it.entry.rank, &it.route.age))), item)
         }));
         // Stable, so the entries of one route and rank keep their order.
         keyed.sort_by(|one, other| one.0.cmp(&other.0));
-        let all = Vec::from_iter(keyed.into_iter().map(|(_, item)| item));
+        let items = Vec::from_iter(keyed.into_iter().map(|(_, item)| item));
 
-        let mut ages: Vec<_> = routes.iter().map(|attached| &attached.route.age).collect();
-        let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
-        let (sees_clients, is_proxied) =
-            (self.context.client_address.is_seen(), self.context.trusted_proxies().is_some());
-        let step = |(entry, route): (&'t Entry, &'t EncodedRoute)| {
+        let (sees_clients, is_proxied) = (self.sees_clients(), self.is_proxied());
+        let step = |Matched { route, entry, is_counted, .. }: Matched<'t>| {
             let routes = entry.routes(self.place, sees_clients);
             let other_scheme = is_proxied.then(|| entry.routes_for_other_scheme(self.place, sees_clients));
             Step {
                 guards: false,
-                joined: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
+                joined: if is_counted { &route.counter } else { &[] },
                 narrowed: &[],
                 fallback: entry.fallback,
                 routes,
@@ -169,32 +233,35 @@ impl<'a> Table<'a> {
                 upgrades: &entry.upgrades,
             }
         };
+        let allowed = self.context.balancer.tenant.allowed_domains;
+        let domains = || allowed.into_iter().flatten().map(|domain| Hostname::new(domain));
         let mut tree = Tree::default();
         // The hostnames that cover the one at hand, each with its guards and with all that a request for it can meet.
         let mut above = Vec::<(Hostname, Guards, Load)>::new();
-        for entries in all.chunk_by(|one, next| one.0 == next.0) {
-            let hostname = entries[0].0;
-            if owns(hostname) && (hostname.is_allowed(allowed) || domains().any(|domain| hostname.covers(domain))) {
+        for items in items.chunk_by(|one, next| one.hostname == next.hostname) {
+            let hostname = items[0].hostname;
+            if hostname.is_allowed(allowed) || domains().any(|domain| hostname.covers(domain)) {
                 while above.pop_if(|(wider, ..)| !wider.covers(hostname)).is_some() {}
-                let own = || entries.iter().filter_map(|(_, entry)| *entry);
-                let loads = own().filter_map(|(entry, route)| Some(route.loads.get(entry.load?)?.1));
+                let own = || items.iter().filter_map(|item| item.matched);
+                let loads = own().filter_map(|it| Some(it.route.loads.get(it.entry.load?)?.1));
                 let load = loads.fold(above.last().map(|(.., load)| *load).unwrap_or_default(), Add::add);
                 let limits = load.limits().map(|routes| Step { routes, ..Step::default() });
                 let wider: Vec<_> = above.iter().map(|(_, guards, _)| guards).collect();
-                let steps = own().map(|entry| (entry.0, step(entry))).collect();
+                let steps = own().map(|matched| (matched.entry, step(matched))).collect();
                 tree.push(hostname, limits.chain(order::arrange(steps, &wider, sees_clients)));
                 if !hostname.is_exact() {
-                    above.push((hostname, Guards::of(own().map(|(entry, _)| entry)), load));
+                    above.push((hostname, Guards::of(own().map(|matched| matched.entry)), load));
                 }
             }
         }
         tree
     }
 
-    /// The hostnames of `nodes` that may be served.
+    /// The hostnames of `nodes` that may be served, and that are this section's to serve.
     fn domains<'t>(&self, nodes: &[&Node<'t>]) -> Vec<Hostname<'t>> {
         let allowed = self.context.balancer.tenant.allowed_domains;
-        nodes.iter().map(|node| node.hostname).filter(|hostname| hostname.is_allowed(allowed)).collect()
+        let hostnames = nodes.iter().map(|node| node.hostname).filter(|it| self.serves_wildcards || it.is_exact());
+        hostnames.filter(|hostname| hostname.is_allowed(allowed)).collect()
     }
 
     /// Adds one virtual host for a `run` of hostnames. Whatever else covers any of them covers the first.

@@ -19,6 +19,7 @@ use fairlead_proto::{Attachment, Server, server};
 use ipnet::IpNet;
 
 use super::ranges::Guards;
+use super::routes::sections::TableCache;
 use super::routes::table::{Attached, Served, Table};
 use super::routes::{EncodedRoute, Place, Stream};
 use super::wire::one_field;
@@ -34,6 +35,7 @@ const PROXIED: &str = "proxied";
 /// One listener's servers, and the routes of each.
 struct PortServers<'a> {
     context: &'a ListenerContext<'a>,
+    cache: &'a TableCache,
     servers: BTreeMap<Hostname<'a>, &'a Server>,
     /// The routes of each server, by its hostname. Shared routes are under any hostname.
     routes: HashMap<Hostname<'a>, Vec<Attached<'a>>>,
@@ -54,15 +56,16 @@ struct Streamed<'a> {
 }
 
 /// The resources of a listener, if it has servers. Those of `routes` that are not attached to it are left
-/// out. It takes time in proportion to the routes' size, but encodes none of them again.
+/// out. It encodes none of them again, and joins only the sections that `cache` lacks.
 pub fn render_servers<'a>(
     balancer: &LoadBalancer,
     listener: &resolved::Listener,
     routes: impl IntoIterator<Item = &'a EncodedRoute>,
+    cache: &TableCache,
 ) -> Vec<Resource> {
     let Some(context) = ListenerContext::new(balancer, listener) else { return Vec::new() };
     let Some(first) = context.listener.servers.first() else { return Vec::new() };
-    let port_servers = PortServers::new(&context, routes);
+    let port_servers = PortServers::new(&context, routes, cache);
     let mut resources =
         if first.mode() == server::Mode::Http { port_servers.plain(first) } else { secure::render(&port_servers) };
     resources.extend(resources.iter().any(|it| it.kind() == Kind::Routes).then(policies::script_resource));
@@ -71,7 +74,11 @@ pub fn render_servers<'a>(
 }
 
 impl<'a> PortServers<'a> {
-    fn new<'r: 'a>(context: &'a ListenerContext<'a>, encoded: impl IntoIterator<Item = &'r EncodedRoute>) -> Self {
+    fn new<'r: 'a>(
+        context: &'a ListenerContext<'a>,
+        encoded: impl IntoIterator<Item = &'r EncodedRoute>,
+        cache: &'a TableCache,
+    ) -> Self {
         let mut routes = HashMap::<_, Vec<Attached<'a>>>::new();
         let mut own_streams = Vec::new();
         for route in encoded {
@@ -108,7 +115,7 @@ impl<'a> PortServers<'a> {
                 }
             }
         }
-        Self { context, servers, routes, own_streams, guarded }
+        Self { context, cache, servers, routes, own_streams, guarded }
     }
 
     /// The server that fits `hostname` best.
@@ -152,7 +159,8 @@ impl<'a> PortServers<'a> {
 
     /// A table with the routes of `servers`, or with the shared ones.
     fn table(&self, name: &Name, tls: bool, servers: impl IntoIterator<Item = Hostname<'a>>) -> Table<'a> {
-        let mut table = Table::new(name.clone(), self.context, Place { port: self.context.listener.port, tls });
+        let mut table =
+            Table::new(name.clone(), self.context, Place { port: self.context.listener.port, tls }, self.cache);
         if self.context.listener.shared_routes {
             table.serve(Hostname::ANY, |_| true, self.routes_of(Hostname::ANY));
             return table;

@@ -34,7 +34,7 @@ async fn expect(gateway: &Gateway, outcomes: &[(&str, &str, &str)]) {
 
 /// Serves the gateway's backends, with `routes` in place of its own.
 async fn serve_prepared(rig: &Rig, gateway: &Gateway, routes: Vec<&EncodedRoute>) {
-    let mut resources = gateway.render_listeners(&routes);
+    let mut resources = gateway.render_listeners(&routes, &Default::default());
     let is_new = |old: &Resource| resources.iter().all(|new| (new.kind(), new.name()) != (old.kind(), old.name()));
     let others: Vec<_> = gateway.render().into_iter().filter(is_new).collect();
     resources.extend(others);

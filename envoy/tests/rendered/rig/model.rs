@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use fairlead_envoy::resolved::ClientAddress;
 use fairlead_envoy::{
-    EncodedRoute, EndpointLimits, Resource, render_destination, render_listener, render_secret, render_servers,
-    resolved,
+    EncodedRoute, EndpointLimits, Resource, TableCache, render_destination, render_listener, render_secret,
+    render_servers, resolved,
 };
 use fairlead_hub::resolve::{Exported, Exports, Nodes, Obstacle, Resolved, Resolver, Tunnels, destination_id, united};
 use fairlead_proto::{
@@ -157,7 +157,7 @@ impl Model {
         for destination in self.routes.iter().flat_map(|route| &route.destinations) {
             destinations.entry(destination_id(destination)).or_default().push(destination);
         }
-        let mut resources = self.render_listeners(&routes.iter().collect::<Vec<_>>());
+        let mut resources = self.render_listeners(&routes.iter().collect::<Vec<_>>(), &TableCache::default());
         for spec in destinations.into_values().filter_map(united) {
             let destination = Resolved::destination(&spec, &self.resolve(|resolver| resolver.destination(&spec)));
             let rules = self.routes.iter().flat_map(|route| &route.rules);
@@ -180,7 +180,7 @@ impl Model {
     }
 
     /// The resources of the listeners, those without servers first.
-    pub fn render_listeners(&self, routes: &[&EncodedRoute]) -> Vec<Resource> {
+    pub fn render_listeners(&self, routes: &[&EncodedRoute], cache: &TableCache) -> Vec<Resource> {
         let balancers: Vec<_> = self.balancers.iter().flatten().map(|network| network.parse().unwrap()).collect();
         let client_address = if self.front_enforces_ranges || self.provider_hides_clients {
             ClientAddress::Hidden { ranges_at_front: self.front_enforces_ranges }
@@ -216,7 +216,9 @@ impl Model {
                 uses_gate: self.uses_gate,
             };
             let plain = plain.iter().flat_map(|listener| render_listener(&balancer, listener));
-            plain.chain(with_servers.iter().flat_map(|it| render_servers(&balancer, it, routes.to_vec()))).collect()
+            plain
+                .chain(with_servers.iter().flat_map(|it| render_servers(&balancer, it, routes.to_vec(), cache)))
+                .collect()
         })
     }
 

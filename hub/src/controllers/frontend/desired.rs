@@ -72,8 +72,8 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
             .iter()
             .filter_map(|family| assignment.requested.iter().copied().find(|ip| Family::of(*ip) == *family))
             .collect(),
-        labels: labels::of(Some(&plan.policy.tenant), origin),
-        annotations,
+        labels: labels::of(Some(&plan.policy.tenant), origin).into_iter().collect(),
+        annotations: annotations.into_iter().collect(),
         families,
         requires_both,
     }

@@ -112,7 +112,8 @@ impl Reconciler<'_, FrontendController> {
             let Some(old) = member.record.status.front_service.as_deref().map(|name| plan.key.sibling(name)) else {
                 return false;
             };
-            let labels = labels::of(Some(&plan.policy.tenant), member.record.spec.origin.as_ref());
+            let labels =
+                labels::of(Some(&plan.policy.tenant), member.record.spec.origin.as_ref()).into_iter().collect();
             let was_its_own = old == member.key || self.cluster.front(&old).is_some_and(|front| front.labels == labels);
             let had = self.cluster.services.get(&old).map_or(1, |service| service.node_ports.len());
             wanted <= had && (old == *plan.key || (was_its_own && self.is_leaving(&old, plan.key)))

@@ -106,7 +106,7 @@ impl<C> Reconciler<'_, C> {
         if !requester.balancers(self.crds).is_subset(&oldest.balancers(self.crds)) {
             let origin = match oldest {
                 Requester::Balancer(key) => self.crds.balancers.get(key).and_then(|it| it.spec.origin.clone()),
-                Requester::Route(key) => self.crds.routes.get(key).and_then(|it| it.spec.origin.clone()),
+                Requester::Route(key) => self.crds.routes.get(key).and_then(|it| it.spec().origin),
                 Requester::Tenant(_) => None,
             };
             let message = format!(

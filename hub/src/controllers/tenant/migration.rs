@@ -44,7 +44,7 @@ impl Reconciler<'_, TenantController> {
         let kept = Kept {
             nodes,
             exceptions,
-            node_ports: distinct(self.targets(policy).filter(|target| now.allows(target)).flat_map(lost)),
+            node_ports: distinct(self.targets(policy).iter().filter(|target| now.allows(target)).flat_map(lost)),
             health_ports: distinct(sets().map(|(_, set)| set.spec.health_port).filter(lost_check)),
         };
         tracing::info!("migrating this Tenant from 0.1.0: {}", summary(&kept));
@@ -52,18 +52,19 @@ impl Reconciler<'_, TenantController> {
     }
 
     /// Every NodePort that a tenant's load balancers, Routes and Exports name.
-    fn targets(&self, policy: &Policy) -> impl Iterator<Item = &NodePort> {
+    fn targets(&self, policy: &Policy) -> Vec<NodePort> {
         let (crds, namespace) = (self.crds, &*policy.namespace);
         let listeners = crds.balancers.in_namespace(namespace).flat_map(|(_, record)| &record.spec.listeners);
-        let destinations = crds.routes.in_namespace(namespace).flat_map(|(_, record)| &record.spec.destinations);
+        let destinations =
+            Vec::from_iter(crds.routes.in_namespace(namespace).flat_map(|(_, it)| it.spec().destinations));
         let exported = crds.exports.in_namespace(namespace).flat_map(|(_, record)| &record.spec.ports);
         let backends =
-            listeners.flat_map(|listener| &listener.backends).chain(destinations.flat_map(|to| &to.backends));
+            listeners.flat_map(|listener| &listener.backends).chain(destinations.iter().flat_map(|to| &to.backends));
         let own = backends.filter_map(|backend| match backend.target.as_ref()? {
             Target::NodePort(node_port) => Some(node_port),
             Target::Export(_) | Target::Tunnel(_) => None,
         });
-        own.chain(exported.filter_map(|port| port.node_port.as_ref()))
+        own.chain(exported.filter_map(|port| port.node_port.as_ref())).cloned().collect()
     }
 }
 

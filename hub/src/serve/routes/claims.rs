@@ -27,7 +27,7 @@ pub struct Claim {
 impl Claim {
     pub fn of(record: &RouteRecord) -> Self {
         let (wanted, listed): (Sizes, _) =
-            (record.spec.destinations.iter().map(sized).collect(), &record.status.destinations);
+            (record.spec().destinations.iter().map(sized).collect(), &record.status.destinations);
         // A status from 0.1.0 lists none.
         let held = if listed.is_empty() && is_accepted(record) { wanted.clone() } else { listed.clone() };
         Self { wanted, held }

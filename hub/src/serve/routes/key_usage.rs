@@ -78,7 +78,8 @@ impl KeyUsages {
             let found = self.only_decrypt.get(&key.sibling(destination_id(destination))).copied();
             found.unwrap_or_else(|| route.status.rsa_key_exchange.contains(&destination.name))
         };
-        let with_tls = route.spec.destinations.iter().filter(|destination| destination.tls.is_some());
+        let spec = route.spec();
+        let with_tls = spec.destinations.iter().filter(|destination| destination.tls.is_some());
         with_tls.filter(only_decrypts).map(|destination| destination.name.clone()).collect()
     }
 }

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use fairlead_api::names;
-use fairlead_envoy::{EncodedRoute, Resource, resolved};
+use fairlead_envoy::{EncodedRoute, Resource, TableCache, resolved};
 use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, Reason, Route, SecretKind, validate};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
@@ -37,7 +37,7 @@ pub type Socket = (Key, u16);
 /// The admitted Routes, and what they and the servers refer to.
 #[derive(Debug, Default)]
 pub struct Routing {
-    routes: HashMap<Key, Admitted>,
+    routes: HashMap<Key, Box<Admitted>>,
     destinations: BTreeMap<Key, Shared>,
     /// The Secrets that are served.
     pub secrets: BTreeMap<Key, SecretKind>,
@@ -51,6 +51,8 @@ pub struct Routing {
     placed: Links<Socket, Key>,
     /// Stands for the load balancer and the Secrets that each listener with servers was rendered from.
     listeners: HashMap<Socket, Digest>,
+    /// The sections of each listener's large tables.
+    tables: HashMap<Socket, TableCache>,
     /// From listeners to the Routes whose regular expressions do not fit there.
     costly: Links<Socket, Key>,
     /// The listeners on which some Envoy does not see the clients' addresses.
@@ -170,7 +172,8 @@ impl ServeStage<'_> {
         }
 
         let (mut sockets, mut destinations) = (BTreeSet::new(), BTreeSet::new());
-        if let Some((RouteRecord { spec, .. }, version)) = admitted {
+        if let Some((record, version)) = admitted {
+            let spec = &record.spec();
             let invalid = spec.rules.iter().try_for_each(validate::rule).err();
             let open = match &version.3 {
                 Form::Open(refused) if invalid.is_none() => Some(without(spec, refused)),
@@ -185,7 +188,7 @@ impl ServeStage<'_> {
             };
             let attached = spec.attachments.iter().filter(|_| encoded.is_some());
             sockets.extend(attached.filter_map(|at| Some((key.sibling(&*at.load_balancer), at.port.try_into().ok()?))));
-            let mut variants = Vec::new();
+            let mut variants = Vec::with_capacity(spec.destinations.len());
             let persistent: BTreeSet<&str> =
                 spec.rules.iter().flat_map(|rule| rule.persistent_destinations()).collect();
             for destination in open.iter().flat_map(|open| &open.destinations) {
@@ -203,7 +206,7 @@ impl ServeStage<'_> {
                 }));
                 destinations.insert(id);
             }
-            routing.routes.insert(key.clone(), Admitted { version, encoded, invalid, variants });
+            routing.routes.insert(key.clone(), Box::new(Admitted { version, encoded, invalid, variants }));
         } else {
             routing.routes.remove(key);
         }
@@ -247,6 +250,7 @@ impl ServeStage<'_> {
 
     pub fn servers(&mut self, key: &Key, number: u16) {
         let (socket, port) = ((key.clone(), number), Port { number, protocol: Protocol::Tcp });
+        let cache = self.serving.routing.tables.remove(&socket).unwrap_or_default();
         let listeners = self.crds.balancers.get(key).into_iter().flat_map(|record| &record.spec.listeners);
         let listener = listeners.filter(|listener| !listener.servers.is_empty()).find(|found| found.key() == port);
         let routing = &self.serving.routing;
@@ -260,11 +264,12 @@ impl ServeStage<'_> {
         let is_hidden = Cell::new(false);
         let render = |balancer: &resolved::LoadBalancer, listener: &resolved::Listener| {
             is_hidden.set(is_hidden.get() || !listener.client_address.is_seen());
-            fairlead_envoy::render_servers(balancer, listener, routes())
+            fairlead_envoy::render_servers(balancer, listener, routes(), &cache)
         };
         let rendered = listener.map(|listener| self.render(key, &[(listener, Vec::new())], render)).unwrap_or_default();
 
         let routing = &mut self.serving.routing;
+        routing.tables.extend(cache.next().map(|cache| (socket.clone(), cache)));
         let hidden = &mut routing.clients_hidden;
         let changed = if is_hidden.get() { hidden.insert(socket.clone()) } else { hidden.remove(&socket) };
         if changed {

@@ -81,7 +81,7 @@ pub fn footprint(crds: &CrdCache, namespace: &Arc<str>, item: &Item) -> usize {
         Kind::PodSet => crds.pod_sets.get(&key).map(|record| record.spec.footprint()),
         Kind::Export => crds.exports.get(&key).map(|record| record.spec.footprint()),
         Kind::LoadBalancer => crds.balancers.get(&key).map(|record| record.spec.footprint()),
-        Kind::Route => crds.routes.get(&key).map(|record| record.spec.footprint()),
+        Kind::Route => crds.routes.get(&key).map(|record| record.footprint),
     };
     bytes.unwrap_or_default()
 }

@@ -150,16 +150,16 @@ impl<'a> PathFinder<'a> {
         let record = self.crds.routes.get(key)?;
         self.plan.response.conditions = decided(&record.status.conditions, &record.provenance);
         self.plan.response.names.extend(record.status.names.iter().map(Into::into));
-        self.plan.response.route = Some(fairlead_proto::Route::clone(&record.spec));
-        let parents: BTreeSet<_> = record.spec.attachments.iter().map(|at| at.load_balancer.as_str()).collect();
+        let spec = record.spec();
+        let parents: BTreeSet<_> = spec.attachments.iter().map(|at| at.load_balancer.as_str()).collect();
         for parent in parents.into_iter().take(FRONTENDS).map(|name| key.sibling(name)) {
             if let Some(balancer) = self.crds.balancers.get(&parent) {
                 self.frontend(&parent, balancer);
                 if let Some(FrontendPath { names, .. }) = self.plan.response.frontends.last_mut() {
-                    names.retain(|name| record.spec.relies_on(&parent.name, &balancer.spec, name));
+                    names.retain(|name| spec.relies_on(&parent.name, &balancer.spec, name));
                 }
                 let is_attached = |it: &&Listener| {
-                    record.spec.attachments.iter().any(|at| at.port == it.port && *at.load_balancer == *parent.name)
+                    spec.attachments.iter().any(|at| at.port == it.port && *at.load_balancer == *parent.name)
                 };
                 balancer
                     .spec
@@ -169,9 +169,10 @@ impl<'a> PathFinder<'a> {
                     .for_each(|listener| self.try_listener(balancer, listener.key()));
             }
         }
-        for destination in record.spec.destinations.iter().filter(|destination| !destination.is_built_in()) {
+        for destination in spec.destinations.iter().filter(|destination| !destination.is_built_in()) {
             self.destination(key, &record.provenance, destination);
         }
+        self.plan.response.route = Some(spec);
         Some(())
     }
 
@@ -232,8 +233,8 @@ impl<'a> PathFinder<'a> {
             .filter(|at| state.cluster.front(at).is_some());
         let ready: Vec<_> = state.cluster.pods(&proxy).filter(|(_, pod)| pod.ready).map(|(_, pod)| pod).collect();
         let endpoints =
-            || front.iter().flat_map(|front| state.cluster.slices(front)).flat_map(|(_, slice)| &slice.endpoints);
-        let listed = ready.iter().filter(|pod| endpoints().any(|it| it.ready && pod.addresses.contains(&it.address)));
+            || front.iter().flat_map(|front| state.cluster.slices(front)).flat_map(|(_, slice)| &slice.addresses);
+        let listed = ready.iter().filter(|pod| endpoints().any(|(ip, ready)| *ready && pod.addresses.contains(ip)));
         let bridge = || state.serving.bridges.get(&proxy).into_iter().flatten();
         let bridged = ready.iter().filter(|pod| bridge().any(|it| it.ready && pod.addresses.contains(&it.address)));
         let xds_cache = self.crds.proxies.get(&proxy).and_then(|proxy| proxy.status.as_ref());

@@ -21,7 +21,7 @@ const USERS: usize = 200;
 /// What one of Envoy's clusters was made from.
 enum Suspect<'a> {
     Listener(&'a Key, &'a BalancerRecord, &'a Listener),
-    Destination(&'a Key, &'a Provenance, &'a Destination),
+    Destination(&'a Key, &'a Provenance, Box<Destination>),
 }
 
 impl TracePlan {
@@ -79,8 +79,9 @@ impl TracePlan {
         }
         let view = finder.view(Audience::Public);
         for (key, record) in crds.routes.in_namespace(&policy.namespace) {
-            let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
-            for destination in record.spec.destinations.iter().filter(|destination| destination.backends.len() == 1) {
+            let spec = record.spec();
+            let Some(origin) = spec.origin.as_ref().filter(within) else { continue };
+            for destination in spec.destinations.iter().filter(|destination| destination.backends.len() == 1) {
                 let resolved = Resolved::destination(
                     destination,
                     &view.resolver(&record.provenance.cluster).destination(destination),
@@ -89,7 +90,7 @@ impl TracePlan {
                 let cluster = own
                     .filter(|own| suspects.contains_key(own))
                     .unwrap_or_else(|| StatsName::connects_of(&policy.tenant, &resolved));
-                note(cluster, Suspect::Destination(key, &record.provenance, destination), origin);
+                note(cluster, Suspect::Destination(key, &record.provenance, destination.clone().into()), origin);
             }
         }
 
@@ -101,7 +102,7 @@ impl TracePlan {
                 // Nearly every backend has had a failed connect at some time.
                 _ if before == BACKENDS && !is_failing(&counts) => break,
                 Suspect::Listener(key, record, listener) => finder.listener(key, record, listener),
-                Suspect::Destination(key, provenance, destination) => finder.destination(key, provenance, destination),
+                Suspect::Destination(key, provenance, destination) => finder.destination(key, provenance, &destination),
             }
             if let Some(path) = finder.plan.response.backends.get_mut(before) {
                 path.users = users;
