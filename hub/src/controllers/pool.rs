@@ -7,11 +7,10 @@ use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::{Controller, Task, Throttle, Wakeups, count};
+use super::{COUNT_DELAY, Controller, Task, Throttle, Wakeups, count};
 use crate::allocate::addresses::address;
 use crate::allocate::{Slot, Space};
 use crate::changes::Change;
-use crate::controllers::COUNT_DELAY;
 use crate::controllers::Reconciler;
 
 /// Keeps the status of each AddressPool.

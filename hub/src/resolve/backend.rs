@@ -21,7 +21,7 @@ pub struct Resolved<'a> {
 }
 
 /// Why traffic cannot reach a backend.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     /// There is no such export or port, or it is not for this tenant. The importer is not told which.
     NotOffered,

@@ -111,6 +111,7 @@ impl<'a> Table<'a> {
         if count == 1 {
             return self.join(&items, true);
         }
+        // All that `join` reads besides its items. A section is reused only while these stay the same.
         let tenant = &self.context.balancer.tenant;
         let settings = (tenant.name, tenant.allowed_domains, self.place, self.sees_clients(), self.is_proxied());
         for (number, items) in sections::divide(&items, count).iter().enumerate() {

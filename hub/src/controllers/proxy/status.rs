@@ -10,8 +10,7 @@ use kube::core::{Selector, SelectorExt};
 use super::{ProxyConfig, ProxyController};
 use crate::cache::coverage::Forwarders;
 use crate::changes::Change;
-use crate::controllers::COUNT_DELAY;
-use crate::controllers::{Reconciler, Task, count};
+use crate::controllers::{COUNT_DELAY, Reconciler, Task, count};
 
 /// How long a new Proxy's missing pods count as starting, rather than as missing.
 const STARTUP: SignedDuration = SignedDuration::from_mins(2);

@@ -10,8 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::{Setup, TenantController, migration};
 use crate::admit::policy::Policy;
 use crate::admit::{AdmittedNodes, policy};
-use crate::controllers::COUNT_DELAY;
-use crate::controllers::{Reconciler, Task, count};
+use crate::controllers::{COUNT_DELAY, Reconciler, Task, count};
 use crate::credentials::Enrolment;
 
 /// How long a restored Tenant's agent is awaited.
